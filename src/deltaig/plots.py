@@ -20,7 +20,7 @@ from deltaig.report.charts import explanation as _explanation
 from deltaig.report.charts import features as _features
 from deltaig.report.charts import scores as _scores
 from deltaig.report.charts.painter import paint
-from deltaig.report.rows import waterfalls
+from deltaig.report.contents.rows import waterfalls
 
 
 def feature_change(

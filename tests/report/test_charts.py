@@ -9,7 +9,7 @@ from support.reports import audited, complete, update, wide
 import deltaig as dig
 from deltaig.report.charts import clouds, decisions, features, scores
 from deltaig.report.charts.dependence import dependence
-from deltaig.report.rows import waterfalls
+from deltaig.report.contents.rows import waterfalls
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,9 @@ from support.reports import AWKWARD, Page, audited, awkward, complete, update, w
 
 import deltaig as dig
 from deltaig.compare.catalog import METRICS
-from deltaig.report import markdown, readings, terminal
-from deltaig.report.overview import overview
+from deltaig.report import markdown, terminal
+from deltaig.report.contents import readings
+from deltaig.report.contents.overview import overview
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

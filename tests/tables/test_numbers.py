@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from deltaig.tables.files.numbers import blanked
+from deltaig.tables.files.cells.numbers import blanked
 
 
 def test_blanking_a_later_batch_keeps_its_text():

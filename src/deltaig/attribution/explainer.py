@@ -94,7 +94,7 @@ class Explainer:
         require_choice("method", method, METHODS)
         self._front: Callable[[Table], Table] = lambda table: table
         if attribute_after is not None:
-            from deltaig.models.sklearn.splitting import split_after
+            from deltaig.models.sklearn.pipelines.splitting import split_after
 
             self._front, model = split_after(model, attribute_after)
         self.method = method

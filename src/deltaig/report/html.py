@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 
 from deltaig.compare.result import Result
 from deltaig.compare.summary import Summary
-from deltaig.report import provenance, readings, sheets
 from deltaig.report.charts import decisions, features, scores
 from deltaig.report.charts.dependence import dependence
 from deltaig.report.charts.outputs import which_output
 from deltaig.report.charts.shapes import Chart, NoChart
-from deltaig.report.markup import environment
-from deltaig.report.overview import NO_LABELS, NO_TWINS, overview
+from deltaig.report.contents import provenance, readings, tables
+from deltaig.report.contents.overview import NO_LABELS, NO_TWINS, overview
+from deltaig.report.contents.rows import most_changed
 from deltaig.report.privacy import SMALLEST_GROUP, without_rows
-from deltaig.report.rows import most_changed
+from deltaig.report.templating import environment
 from deltaig.text import count, units
 
 Maker: TypeAlias = Callable[[], Chart]
@@ -51,7 +51,7 @@ def render(result: Result, rows: bool = True) -> str:
         checks=_charts(
             partial(scores.bac, result, rows=rows), partial(features.stability, summary)
         ),
-        policy=sheets.policy(summary, _RULES),
+        policy=tables.policy(summary, _RULES),
         facts=provenance.facts(summary),
     )
 
@@ -74,13 +74,13 @@ def _what(summary: Summary) -> dict[str, Any]:
         makers.append(partial(features.change, summary, groups=True))
     return {
         "charts": _charts(*makers),
-        "features": sheets.features(summary, summary.features, _FEATURES),
-        "groups": sheets.features(summary, summary.groups, _FEATURES, "group"),
+        "features": tables.features(summary, summary.features, _FEATURES),
+        "groups": tables.features(summary, summary.groups, _FEATURES, "group"),
     }
 
 
 def _how(result: Result, rows: bool) -> dict[str, Any]:
-    shown = sheets.leading(sheets.changed(result.summary.features), _DEPENDENCE_CHARTS)
+    shown = tables.leading(tables.changed(result.summary.features), _DEPENDENCE_CHARTS)
     makers = [partial(dependence, result, feature.feature, rows=rows) for feature in shown]
     return {
         "charts": _charts(*makers) or ["No feature's contribution changed."],
@@ -89,7 +89,7 @@ def _how(result: Result, rows: bool) -> dict[str, Any]:
 
 
 def _whom(result: Result, summary: Summary, rows: bool) -> dict[str, Any]:
-    segments = sheets.found(summary)
+    segments = tables.found(summary)
     kinds: list[str | None] = list(dict.fromkeys(segment.kind for segment in segments)) or [None]
     makers: list[Maker] = [] if summary.confusion is None else [partial(decisions.flips, summary)]
     if len(summary.provenance.classes or ()) > _CLASSES_AT_A_GLANCE:
@@ -98,9 +98,9 @@ def _whom(result: Result, summary: Summary, rows: bool) -> dict[str, Any]:
     columns = groupby(summary.levels, lambda level: level.column)
     return {
         "segment_charts": _charts(*(partial(decisions.segments, summary, kind) for kind in kinds)),
-        "segments": sheets.segments(segments[:_SEGMENTS]),
-        "levels": [sheets.levels(list(group), _LEVELS) for _, group in columns],
-        "unseen": sheets.unseen(summary, _UNSEEN),
+        "segments": tables.segments(segments[:_SEGMENTS]),
+        "levels": [tables.levels(list(group), _LEVELS) for _, group in columns],
+        "unseen": tables.unseen(summary, _UNSEEN),
         "charts": _charts(*makers),
     }
 

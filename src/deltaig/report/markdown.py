@@ -3,12 +3,12 @@
 import re
 
 from deltaig.compare.result import Result
-from deltaig.report import sheets
-from deltaig.report.overview import NO_LABELS, overview
+from deltaig.report.contents import tables
+from deltaig.report.contents.overview import NO_LABELS, overview
+from deltaig.report.contents.provenance import facts, method_in_words
+from deltaig.report.contents.readings import suite
+from deltaig.report.contents.sheet import Cell, Sheet
 from deltaig.report.privacy import without_rows
-from deltaig.report.provenance import facts, method_in_words
-from deltaig.report.readings import suite
-from deltaig.report.sheet import Cell, Sheet
 from deltaig.text import count, visible
 
 _FINDINGS, _FEATURES, _SEGMENTS, _RULES = 8, 8, 5, 30
@@ -38,7 +38,7 @@ def render(result: Result) -> str:
             f"- The report has {count(len(view.findings) - _FINDINGS, 'more finding')}."
         )
     figures = " · ".join(f"{f.label} **{f.text}** ({f.detail})" for f in view.figures)
-    changed = sheets.changed(summary.features)
+    changed = tables.changed(summary.features)
     provenance = [
         f"- **{fact.label}:** {escape(fact.text)}" + f" `{fact.detail}`" * bool(fact.detail)
         for fact in facts(summary)
@@ -49,10 +49,10 @@ def render(result: Result) -> str:
         f"**A:** {a} → **B:** {b}  \n{escape(view.scope)} · {method_in_words(summary)}",
         figures,
         _section("Findings", "\n".join(findings)),
-        _section("Policy", _table(sheets.policy(summary, _RULES))),
+        _section("Policy", _table(tables.policy(summary, _RULES))),
         _section("Performance", _table(view.performance) or NO_LABELS),
-        _section("Most changed features", _table(sheets.features(summary, changed, _FEATURES))),
-        _section("Segments", _table(sheets.segments(sheets.found(summary)[:_SEGMENTS]))),
+        _section("Most changed features", _table(tables.features(summary, changed, _FEATURES))),
+        _section("Segments", _table(tables.segments(tables.found(summary)[:_SEGMENTS]))),
         _section("Notes", "\n".join(f"- {escape(note)}" for note in view.notes)),
         _folded("All metrics", _table(suite(summary))),
         _folded("Provenance", "\n".join(provenance)),

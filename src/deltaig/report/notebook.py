@@ -1,9 +1,9 @@
 """The compact summary that a result shows in Jupyter."""
 
 from deltaig.compare.result import Result
-from deltaig.report import sheets
-from deltaig.report.markup import environment
-from deltaig.report.overview import overview
+from deltaig.report.contents import tables
+from deltaig.report.contents.overview import overview
+from deltaig.report.templating import environment
 
 _FEATURES = 5
 
@@ -16,6 +16,6 @@ def render(result: Result) -> str:
         .get_template("notebook.html")
         .render(
             view=overview(summary),
-            features=sheets.features(summary, sheets.changed(summary.features), _FEATURES),
+            features=tables.features(summary, tables.changed(summary.features), _FEATURES),
         )
     )

@@ -10,11 +10,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from deltaig.compare.result import Result
-from deltaig.report import sheets
-from deltaig.report.overview import NO_LABELS, Overview, Statement, overview
-from deltaig.report.provenance import method_in_words
-from deltaig.report.readings import headline_metrics
-from deltaig.report.sheet import Sheet
+from deltaig.report.contents import tables
+from deltaig.report.contents.overview import NO_LABELS, Overview, Statement, overview
+from deltaig.report.contents.provenance import method_in_words
+from deltaig.report.contents.readings import headline_metrics
+from deltaig.report.contents.sheet import Sheet
 from deltaig.text import count, visible
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "quiet": "dim", "plain": ""}
@@ -26,16 +26,16 @@ def render(result: Result) -> RenderableType:
     """The figures first and the verdict last, where it stays on the screen."""
     summary = result.summary
     view = overview(summary)
-    changed = sheets.changed(summary.features)
-    segments = {segment.rule: segment for segment in reversed(sheets.found(summary))}
-    ranked = [segment for segment in sheets.found(summary) if segments[segment.rule] is segment]
+    changed = tables.changed(summary.features)
+    segments = {segment.rule: segment for segment in reversed(tables.found(summary))}
+    ranked = [segment for segment in tables.found(summary) if segments[segment.rule] is segment]
     notes = [_text(note, "dim") for note in view.notes]
     sections: list[tuple[str, RenderableType | Sheet | None]] = [
         ("Performance", view.performance or _text(NO_LABELS, "dim")),
-        ("Most changed features", sheets.features(summary, changed, _FEATURES)),
-        ("Segments", sheets.segments(ranked[:_SEGMENTS])),
+        ("Most changed features", tables.features(summary, changed, _FEATURES)),
+        ("Segments", tables.segments(ranked[:_SEGMENTS])),
         ("Notes", Group(*notes) if notes else None),
-        ("Policy", sheets.policy(summary, _RULES)),
+        ("Policy", tables.policy(summary, _RULES)),
     ]
     facts = [
         ("Model A", view.models[0]),

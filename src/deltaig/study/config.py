@@ -1,14 +1,12 @@
 """A study's configuration, in Delta-Audit's YAML layout, checked before anything is fitted."""
 
-from collections import Counter
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from deltaig.errors import InputError, listing
+from deltaig.errors import InputError, listing, repeated, suggestion
 
 _PUBLISHED = Path(__file__).with_name("published.yaml")
 
@@ -78,8 +76,8 @@ class Config(_Section):
         sets = {"data set": [source.name for source in self.datasets]}
         sets |= {f"pair of {family}": self.pair_names(family) for family in self.algo_pairs}
         for what, names in sets.items():
-            if repeated := [name for name, count in Counter(names).items() if count > 1]:
-                raise ValueError(f"more than one {what} is named {listing(repeated)}; rename one")
+            if copies := repeated(names):
+                raise ValueError(f"more than one {what} is named {listing(copies)}; rename one")
         return self
 
     def pair_names(self, family: str) -> list[str]:
@@ -113,9 +111,7 @@ def read_config(path: Path | None = None) -> Config:
 
 
 def unknown(what: str, given: object, choices: list[str]) -> str:
-    near = get_close_matches(str(given), choices, n=1)
-    advice = f"Is {near[0]!r} meant?" if near else f"Choose from {listing(choices, 24)}."
-    return f"The {what} {given!r} is not known. {advice}"
+    return f"The {what} {given!r} is not known. {suggestion(given, choices)}"
 
 
 def _beside(config: Path, data: Path) -> Path:

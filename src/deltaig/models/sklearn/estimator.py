@@ -16,8 +16,8 @@ from deltaig.models.overrides import overrides
 from deltaig.models.read import read_model
 from deltaig.models.sklearn import members, wrappers
 from deltaig.models.sklearn.checks import classes_of, not_fitted_error, require_predictor
+from deltaig.models.sklearn.intake import Call, Intake, without_names
 from deltaig.models.sklearn.lineage import is_a, is_pipeline, is_stock, name_of
-from deltaig.models.sklearn.native import Call, Intake, without_names
 from deltaig.models.sklearn.scores import class_positions, classifier_scoring
 
 # Modules beside this one, whose `translate(estimator, options)` is None for what is not theirs.
@@ -32,7 +32,7 @@ def read(model: Any, options: ReadOptions) -> Model:
     if is_stock(model, "RANSACRegressor", "SelfTrainingClassifier"):
         return wrappers.read_refitter(model, options)
     if is_pipeline(model) or is_stock(model, "RFE"):
-        from deltaig.models.sklearn.pipeline import read_pipeline
+        from deltaig.models.sklearn.pipelines.reader import read_pipeline
 
         return read_pipeline(model, options)
     return read_estimator(model, options)

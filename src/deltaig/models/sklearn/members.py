@@ -12,8 +12,8 @@ from deltaig.models.inputs import Inputs
 from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.read import read_model
+from deltaig.models.sklearn.intake import Intake, vocabularies_of
 from deltaig.models.sklearn.lineage import is_a, is_stock
-from deltaig.models.sklearn.native import Intake, vocabularies_of
 from deltaig.models.sklearn.wrappers import unwrap
 from deltaig.models.tree_builder import join
 

@@ -12,8 +12,8 @@ from deltaig.models.links import class_scores, log_odds
 from deltaig.models.model import Model, ReadOptions, Scale
 from deltaig.models.overrides import overrides
 from deltaig.models.read import read_model
+from deltaig.models.sklearn.intake import natively
 from deltaig.models.sklearn.lineage import is_a, is_stock, name_of
-from deltaig.models.sklearn.native import natively
 
 _LOGIT_CLASSES = (
     "LogisticRegression",

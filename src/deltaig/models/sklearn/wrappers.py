@@ -9,8 +9,8 @@ from deltaig.errors import InputError
 from deltaig.models.model import Model, ReadOptions
 from deltaig.models.read import read_model
 from deltaig.models.sklearn.checks import require_fitted
+from deltaig.models.sklearn.intake import Call, Intake
 from deltaig.models.sklearn.lineage import is_stock, name_of
-from deltaig.models.sklearn.native import Call, Intake
 from deltaig.models.sklearn.scores import class_positions
 
 

@@ -14,8 +14,8 @@ from deltaig.report.charts.shapes import (
     NoChart,
     bar_axis,
 )
-from deltaig.report.overview import NO_LABELS
-from deltaig.report.sheets import found, segment_rate
+from deltaig.report.contents.overview import NO_LABELS
+from deltaig.report.contents.tables import found, segment_rate
 from deltaig.text import count, shorten, units
 
 _MOST_CLASSES = 10

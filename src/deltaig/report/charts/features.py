@@ -12,8 +12,8 @@ from deltaig.report.charts.shapes import (
     NoChart,
     bar_axis,
 )
-from deltaig.report.overview import NO_LABELS
-from deltaig.report.sheets import changed, leading
+from deltaig.report.contents.overview import NO_LABELS
+from deltaig.report.contents.tables import changed, leading
 from deltaig.text import count, largest, number, percent, shorten, signed, units
 
 _INTERVAL = Key("95% interval", "ink", "line")

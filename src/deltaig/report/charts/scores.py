@@ -8,7 +8,7 @@ from deltaig.compare.result import Result
 from deltaig.report.charts import clouds
 from deltaig.report.charts.outputs import which_output
 from deltaig.report.charts.shapes import Axis, Key, NoChart, Plot, Series, axis
-from deltaig.report.overview import NO_LABELS
+from deltaig.report.contents.overview import NO_LABELS
 from deltaig.text import count, number, units
 
 

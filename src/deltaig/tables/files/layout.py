@@ -1,14 +1,13 @@
 """Decide which of a file's columns are read, under which names, and in which roles."""
 
 import logging
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from deltaig.errors import InputError, listing
-from deltaig.tables.files.names import Header, Spelling, Wanted, tidy
-from deltaig.tables.files.sheet import Sheet
+from deltaig.errors import InputError, listing, repeated
+from deltaig.tables.files.formats.sheet import Sheet
+from deltaig.tables.files.headers import Header, Spelling, Wanted, tidy
 
 logger = logging.getLogger("deltaig")
 
@@ -114,10 +113,9 @@ def lay_out(sheet: Sheet, schema: Schema) -> tuple[dict[str, Slot], dict[str, st
     named = {position: slot.name(sheet.header[position]) for position, slot in slots.items()}
     for name, position in places.items():
         named[position] = named[position] if slot_at(position).is_feature else name
-    repeated = [name for name, count in Counter(named.values()).items() if count > 1]
-    if repeated:
+    if copies := repeated(named.values()):
         raise InputError(
-            f"{sheet.name} has more than one column named {listing(repeated)}. "
+            f"{sheet.name} has more than one column named {listing(copies)}. "
             "Rename or drop the copies."
         )
     given = {name: named[position] for name, position in places.items()}

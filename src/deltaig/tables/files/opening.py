@@ -8,18 +8,18 @@ from itertools import chain
 import pyarrow as pa
 
 from deltaig.errors import require_choice
-from deltaig.tables.files.categories import Category
-from deltaig.tables.files.columns import Dialect, Identifiers, Numbers, Reader, Verbatim
-from deltaig.tables.files.delimited import DelimitedSheet
+from deltaig.tables.files.cells.categories import Category
+from deltaig.tables.files.cells.numbers import Tally, decimal_mark
+from deltaig.tables.files.cells.readers import Dialect, Identifiers, Numbers, Reader, Verbatim
+from deltaig.tables.files.formats.delimited import DelimitedSheet
+from deltaig.tables.files.formats.parquet import ParquetSheet
+from deltaig.tables.files.formats.sheet import Sheet
+from deltaig.tables.files.formats.workbook import WorkbookSheet
+from deltaig.tables.files.headers import Header, Wanted
 from deltaig.tables.files.layout import Schema, Slot, lay_out
-from deltaig.tables.files.names import Header, Wanted
-from deltaig.tables.files.numbers import Tally, decimal_mark
-from deltaig.tables.files.parquet import ParquetSheet
 from deltaig.tables.files.paths import WORKBOOK_SUFFIXES, find_files, is_parquet
-from deltaig.tables.files.sheet import Sheet
 from deltaig.tables.files.source import FileSource
 from deltaig.tables.files.survey import Placed, survey
-from deltaig.tables.files.workbook import WorkbookSheet
 
 Location = str | os.PathLike[str]
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from deltaig.errors import InputError
 from deltaig.tables.convert import as_table, concat
-from deltaig.tables.files.columns import Dialect, Reader
-from deltaig.tables.files.sheet import Chunk, Sheet, regrouped
+from deltaig.tables.files.cells.readers import Dialect, Reader
+from deltaig.tables.files.formats.sheet import Chunk, Sheet, regrouped
 from deltaig.tables.table import Table
 
 

@@ -7,8 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from deltaig.errors import InputError
-from deltaig.tables.files.numbers import Tally
-from deltaig.tables.files.sheet import CELLS_PER_CHUNK, Cells, Sheet, TextSheet, is_text, regrouped
+from deltaig.tables.files.cells.numbers import Tally
+from deltaig.tables.files.formats.sheet import (
+    CELLS_PER_CHUNK,
+    Cells,
+    Sheet,
+    TextSheet,
+    is_text,
+    regrouped,
+)
 from deltaig.tables.files.source import Span
 
 _TOTAL = re.compile(r"\s*((grand|sub)[ -]?)?(totals?|sum):?\s*", re.IGNORECASE)

@@ -14,8 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from deltaig.errors import InputError
+from deltaig.tables.files.formats.sheet import is_text
 from deltaig.tables.files.paths import PARQUET_SUFFIXES
-from deltaig.tables.files.sheet import is_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"

@@ -8,8 +8,8 @@ from deltaig.compare.catalog import STANDARD
 from deltaig.compare.records import Estimate
 from deltaig.compare.summary import Summary
 from deltaig.compare.verdict_records import Finding
-from deltaig.report import sheets
-from deltaig.report.sheet import Cell, Heading, Sheet, Tone, sheet
+from deltaig.report.contents import tables
+from deltaig.report.contents.sheet import Cell, Heading, Sheet, Tone, sheet
 from deltaig.text import count, largest, number, percent, shorten, signed, span, units
 
 NO_TWINS = (
@@ -96,7 +96,7 @@ def _finding(finding: Finding) -> Statement:
 def _notes(summary: Summary) -> list[str]:
     notes = [shorten(note, _LONGEST_TEXT) for note in summary.notes[:_MOST_NOTES]]
     rest = len(summary.notes) - len(notes)
-    return [*notes, sheets.left_out(rest, "note")] if rest else notes
+    return [*notes, tables.left_out(rest, "note")] if rest else notes
 
 
 def _verdict(summary: Summary) -> Statement:
@@ -163,7 +163,7 @@ def _figures(summary: Summary) -> list[Statement]:
         among = f"of {len(summary.features):,}"
         figures.append(Statement("Features above noise", f"{above:,}", detail=among))
     if len(figures) < 4:
-        figures.append(Statement("Baseline shift", sheets.shift_text(summary), detail=scale))
+        figures.append(Statement("Baseline shift", tables.shift_text(summary), detail=scale))
     return figures
 
 

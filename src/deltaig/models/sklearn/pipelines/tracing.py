@@ -9,9 +9,13 @@ import numpy as np
 from deltaig.arrays import Index
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.overrides import overrides
-from deltaig.models.sklearn import steps
-from deltaig.models.sklearn.flow import Feature, Flow, Mixing, Survey
 from deltaig.models.sklearn.lineage import is_a, is_stock, name_of
+from deltaig.models.sklearn.pipelines.columnwise_steps import (
+    changes_nothing,
+    elementwise,
+    follow_columnwise,
+)
+from deltaig.models.sklearn.pipelines.flow import Feature, Flow, Mixing, Survey
 from deltaig.models.sklearn.wrappers import unwrap
 
 
@@ -53,18 +57,18 @@ def _follow(step: Any, flow: Flow, survey: Survey) -> Flow:
 
     if is_a(step, "ColumnTransformer", "FeatureUnion"):
         flow = _follow_branches(step, flow, survey)
-    elif not steps.changes_nothing(step):
+    elif not changes_nothing(step):
         flow = _follow_single(step, flow, reach, survey)
     return replace(flow, reach=reach)
 
 
 def _follow_single(step: Any, flow: Flow, reach: Callable[[Any], Any], survey: Survey) -> Flow:
     if flow.mixing is None:
-        features = steps.follow_columnwise(step, flow.features, reach, survey)
+        features = follow_columnwise(step, flow.features, reach, survey)
         if features is not None:
             return replace(flow, features=tuple(features))
 
-    from deltaig.models.sklearn.mixing_steps import affine_stage, mixing_stage
+    from deltaig.models.sklearn.pipelines.mixing_steps import affine_stage, mixing_stage
 
     stage = mixing_stage(step) or (affine_stage(step, flow.width) if flow.mixing else None)
     if stage is None:
@@ -140,7 +144,7 @@ def _weighted(flow: Flow, weight: Any) -> Flow:
         return replace(flow.staged(scaling, flow.mixing.step), reach=reach)
     if weight < 0:
         return Flow(tuple(feature.switched() for feature in flow.features), reach)
-    return Flow(tuple(steps.elementwise(flow.features, lambda x: x * weight, reach)), reach)
+    return Flow(tuple(elementwise(flow.features, lambda x: x * weight, reach)), reach)
 
 
 def _side_by_side(ends: Sequence[tuple[Index, Flow]], count: int) -> Any:

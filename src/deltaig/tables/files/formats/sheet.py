@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from deltaig.arrays import Index, Mask
 from deltaig.errors import InputError, listing
-from deltaig.tables.files.names import Wanted
+from deltaig.tables.files.headers import Wanted
 
 CELLS_PER_CHUNK = 2**18
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from deltaig.arrays import Floats
-from deltaig.models.sklearn.monotone import Warp
-from deltaig.models.sklearn.native import Vocabulary
+from deltaig.models.sklearn.intake import Vocabulary
+from deltaig.models.sklearn.pipelines.monotone import Warp
 from deltaig.tables.convert import as_table
 
 

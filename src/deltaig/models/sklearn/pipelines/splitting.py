@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from deltaig.errors import InputError, listing
-from deltaig.models.sklearn.front import Front, flatten
 from deltaig.models.sklearn.lineage import is_pipeline, is_stock, name_of
+from deltaig.models.sklearn.pipelines.front import Front, flatten
 from deltaig.models.sklearn.wrappers import thresholded, unwrap
 from deltaig.tables.convert import as_table
 from deltaig.tables.table import Table

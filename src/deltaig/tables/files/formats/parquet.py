@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deltaig.errors import InputError
-from deltaig.tables.files.sheet import CELLS_PER_CHUNK, Chunk, Sheet
+from deltaig.tables.files.formats.sheet import CELLS_PER_CHUNK, Chunk, Sheet
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 

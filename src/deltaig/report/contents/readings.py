@@ -6,8 +6,8 @@ from collections.abc import Callable
 from deltaig.compare.catalog import METRICS
 from deltaig.compare.findings.readings import HIGH_BAC, LOW_BAC
 from deltaig.compare.summary import Summary
-from deltaig.report.sheet import Cell, Heading, Sheet, Tone, sheet
-from deltaig.report.sheets import shift_text
+from deltaig.report.contents.sheet import Cell, Heading, Sheet, Tone, sheet
+from deltaig.report.contents.tables import shift_text
 from deltaig.text import UNDEFINED, count, largest, number, percent, signed, span, units
 
 _SHARES = ("flip_rate", "delta_topk", "codf_fix", "codf_reg", "baseline_sensitivity")

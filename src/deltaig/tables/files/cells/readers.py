@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deltaig.tables.files import numbers
-from deltaig.tables.files.sheet import Cells, is_text, mask
+from deltaig.tables.files.cells import numbers
+from deltaig.tables.files.formats.sheet import Cells, is_text, mask
 
 
 @dataclass(frozen=True)

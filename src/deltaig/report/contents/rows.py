@@ -8,7 +8,7 @@ from deltaig.compare.result import Excerpt, Result
 from deltaig.report.charts.outputs import shown_weights
 from deltaig.report.charts.shapes import Bars
 from deltaig.report.charts.waterfalls import from_a_to_b
-from deltaig.report.sheet import Cell, Heading, Sheet, sheet
+from deltaig.report.contents.sheet import Cell, Heading, Sheet, sheet
 from deltaig.text import largest, number, shorten, signed
 
 _OUTCOMES = {"fix": Cell("fixed", "good"), "regression": Cell("broken", "bad")}

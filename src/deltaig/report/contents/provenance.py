@@ -2,7 +2,7 @@
 
 from deltaig.compare.records import ModelInfo
 from deltaig.compare.summary import Summary
-from deltaig.report.overview import Statement, score_in_words
+from deltaig.report.contents.overview import Statement, score_in_words
 from deltaig.text import count, number, shorten, units
 
 _METHODS = {"ig": "Integrated Gradients", "shapley": "Shapley values", "occlusion": "Occlusion"}

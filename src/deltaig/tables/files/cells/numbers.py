@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deltaig.arrays import Floats, Mask
-from deltaig.tables.files.sheet import Cells, mask
+from deltaig.tables.files.formats.sheet import Cells, mask
 
 # What R, pandas, SQL exports and spreadsheets write for a missing value, in lower case.
 GAP_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n")

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from deltaig.errors import InputError
-from deltaig.tables.files.names import MOST_TITLE_ROWS, Wanted
+from deltaig.tables.files.formats.sheet import Chunk, TextSheet, mask
+from deltaig.tables.files.headers import MOST_TITLE_ROWS, Wanted
 from deltaig.tables.files.paths import COMPRESSIONS
-from deltaig.tables.files.sheet import Chunk, TextSheet, mask
 
 LONGEST_ROW = 2**21
 _SNIFFED_LINES = 20

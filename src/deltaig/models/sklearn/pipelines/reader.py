@@ -11,11 +11,11 @@ from deltaig.errors import UnsupportedModelError
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.read import read_model
 from deltaig.models.sklearn.checks import require_fitted
-from deltaig.models.sklearn.composition import compose
-from deltaig.models.sklearn.front import Front, flatten
+from deltaig.models.sklearn.intake import Call, natively
 from deltaig.models.sklearn.lineage import is_stock
-from deltaig.models.sklearn.native import Call, natively
-from deltaig.models.sklearn.tracing import is_skipped
+from deltaig.models.sklearn.pipelines.composition import compose
+from deltaig.models.sklearn.pipelines.front import Front, flatten
+from deltaig.models.sklearn.pipelines.tracing import is_skipped
 from deltaig.tables.table import Table
 
 

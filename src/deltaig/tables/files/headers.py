@@ -4,9 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 
-from deltaig.errors import InputError, listing
+from deltaig.errors import InputError, listing, suggestion
 
 MOST_TITLE_ROWS = 30
 
@@ -78,8 +77,7 @@ class Header:
 
     def _missing(self, names: Sequence[str], needed_by: str) -> InputError:
         spare = [cell for cell in self.cells if cell not in self._taken]
-        near = get_close_matches(names[0], spare, n=1)
-        advice = f"Is {near[0]!r} meant?" if near else f"Its columns are {listing(self.cells, 20)}."
+        advice = suggestion(names[0], spare, f"Its columns are {listing(self.cells, 20)}.")
         plural = "s" if len(names) > 1 else ""
         return InputError(
             f"{self.file} is missing the column{plural} {listing(names)}, {needed_by}. {advice}"

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from deltaig.errors import DeltaigError, InputError, listing
-from deltaig.tables.files.names import MOST_TITLE_ROWS, Wanted
-from deltaig.tables.files.sheet import CELLS_PER_CHUNK, Chunk, TextSheet
+from deltaig.tables.files.formats.sheet import CELLS_PER_CHUNK, Chunk, TextSheet
+from deltaig.tables.files.headers import MOST_TITLE_ROWS, Wanted
 
 # Parsing is slow, so a sheet of up to this many bytes is kept for the next pass.
 _MOST_KEPT = 2**26

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from deltaig.models.sklearn.flow import Feature, Survey
+from deltaig.models.sklearn.intake import Vocabulary
 from deltaig.models.sklearn.lineage import is_a
-from deltaig.models.sklearn.monotone import Warp, narrow
-from deltaig.models.sklearn.native import Vocabulary
+from deltaig.models.sklearn.pipelines.flow import Feature, Survey
+from deltaig.models.sklearn.pipelines.monotone import Warp, narrow
 
 Features: TypeAlias = Sequence[Feature]
 Reach: TypeAlias = Callable[[Any], Any]

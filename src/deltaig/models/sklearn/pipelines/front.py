@@ -11,11 +11,11 @@ from deltaig.errors import UnsupportedModelError
 from deltaig.models.inputs import Inputs
 from deltaig.models.model import Model
 from deltaig.models.sklearn.checks import require_fitted
-from deltaig.models.sklearn.flow import Flow, Survey
+from deltaig.models.sklearn.intake import Intake, vocabularies_of, without_names
 from deltaig.models.sklearn.lineage import is_pipeline, is_stock
-from deltaig.models.sklearn.native import Intake, vocabularies_of, without_names
-from deltaig.models.sklearn.steps import SCALERS
-from deltaig.models.sklearn.tracing import is_skipped, trace, unread_columns
+from deltaig.models.sklearn.pipelines.columnwise_steps import SCALERS
+from deltaig.models.sklearn.pipelines.flow import Flow, Survey
+from deltaig.models.sklearn.pipelines.tracing import is_skipped, trace, unread_columns
 from deltaig.models.sklearn.wrappers import unwrap
 from deltaig.tables.table import Table
 

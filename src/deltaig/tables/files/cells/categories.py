@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from deltaig.arrays import Index
-from deltaig.errors import InputError, listing
-from deltaig.tables.files import numbers
-from deltaig.tables.files.columns import Dialect
-from deltaig.tables.files.names import tidy
-from deltaig.tables.files.sheet import Cells, is_text
+from deltaig.errors import InputError, listing, repeated
+from deltaig.tables.files.cells import numbers
+from deltaig.tables.files.cells.readers import Dialect
+from deltaig.tables.files.formats.sheet import Cells, is_text
+from deltaig.tables.files.headers import tidy
 
 _BOOLEANS = {"true": True, "false": False}
 
@@ -41,7 +41,7 @@ class Category:
         self._gap = None if blanks and all(label is None for label in blanks) else np.nan
         self._empty_cell = "" if "" in self._known and not blanks else None
 
-        alike = [text for text, count in Counter(map(str, self._known)).items() if count > 1]
+        alike = repeated(map(str, self._known))
         if alike and not closed:
             raise InputError(
                 f"Column {name!r} has the label {alike[0]} both as text and as a number in "

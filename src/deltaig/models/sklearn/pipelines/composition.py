@@ -9,9 +9,9 @@ from deltaig.errors import UnsupportedModelError
 from deltaig.models.encoding import Encoding
 from deltaig.models.forms import Trees
 from deltaig.models.model import Model, Translation
-from deltaig.models.sklearn.flow import Flow
-from deltaig.models.sklearn.front import Front
-from deltaig.models.sklearn.monotone import Warp
+from deltaig.models.sklearn.pipelines.flow import Flow
+from deltaig.models.sklearn.pipelines.front import Front
+from deltaig.models.sklearn.pipelines.monotone import Warp
 from deltaig.tables.convert import as_table
 from deltaig.tables.table import Table
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from deltaig.compare.records import Estimate, Feature, Level
 from deltaig.compare.summary import Summary
 from deltaig.compare.verdict_records import Segment
-from deltaig.report.sheet import Cell, Heading, Sheet, sheet
+from deltaig.report.contents.sheet import Cell, Heading, Sheet, sheet
 from deltaig.text import count, largest, number, percent, shorten, signed, units
 
 _STATUSES = {

@@ -1,0 +1,1 @@
+"""Pipelines: trace the user's columns through the steps, and join them to the final model."""

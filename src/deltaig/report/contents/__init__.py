@@ -1,0 +1,1 @@
+"""What the outputs say, as finished text and tables. Each output only lays it out."""
