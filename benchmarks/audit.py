@@ -1,6 +1,6 @@
-"""A whole audit against explaining both models with a peer, and against its own two explanations.
+"""A whole audit against explaining both models with a peer.
 
-python benchmarks/audit.py [--rows 10000] [--threads 1] [--small] [--only XGBoost|LightGBM|cost]
+python benchmarks/audit.py [--rows 10000] [--threads 1] [--small] [--only XGBoost|LightGBM]
 """
 
 import argparse
@@ -10,10 +10,9 @@ import lightgbm
 import pandas as pd
 import shap
 import xgboost
-from sklearn.linear_model import LogisticRegression
 from timing import Result, print_table, race
 from woodelf import WoodelfExplainer
-from workloads import classes_of, continuous_table, mixed_table
+from workloads import classes_of, continuous_table
 
 import deltaig as dig
 
@@ -68,24 +67,6 @@ def against_peers(library, pair, own, X, rows, threads):
     yield Result(f"Audit, {library}, {len(X):,} rows", "woodelf-explainer", *times)
 
 
-def against_own_explanations(name, pair, X, y, threads):
-    baseline = dig.audit(*pair, X, n_jobs=threads).baseline
-    audit, alone = race(
-        lambda: dig.audit(*pair, X, y, n_jobs=threads),
-        lambda: [dig.Explainer(model, baseline, n_jobs=threads)(X) for model in pair],
-        threads,
-        repeats=1,
-    )
-    return Result(
-        f"Audit with labels, {name}, {len(X):,} rows",
-        "3× its two explanations, or 2 s",
-        audit,
-        max(3 * alone, 2.0),
-        1,
-        f"the explanations take {alone * 1e3:,.0f} ms",
-    )
-
-
 def seconds(work):
     start = time.perf_counter()
     work()
@@ -96,27 +77,11 @@ def results(rows=10_000, threads=1, small=False, only=None):
     share, training = (0.05, 2000) if small else (1.0, TRAINING_ROWS)
     values, signal = continuous_table(training + 10 * rows)
     X, y = pd.DataFrame(values).add_prefix("c"), classes_of(signal, 2)
-    fit, rest, held = slice(training), slice(training, None), slice(training, training + rows)
+    fit, rest = slice(training), slice(training, None)
     for library, make, own in boosters(threads, share):
-        pair = [make(seed).fit(X[fit], y[fit]) for seed in (0, 1)]
         if only in (None, library):
+            pair = [make(seed).fit(X[fit], y[fit]) for seed in (0, 1)]
             yield from against_peers(library, pair, own, X[rest], rows, threads)
-        if only in (None, "cost"):
-            yield against_own_explanations(library, pair, X[held], y[held], threads)
-    if only not in (None, "cost"):
-        return
-
-    mixed, mixed_signal = mixed_table(training + rows)
-    labels = classes_of(mixed_signal, 2)
-    pair = [make(seed).fit(mixed[fit], labels[fit]) for seed in (0, 1)]
-    yield against_own_explanations(
-        "LightGBM, mixed table", pair, mixed[held], labels[held], threads
-    )
-    for classes, part in ((2, held), (2, rest), (10, held)):
-        labels = classes_of(signal, classes)
-        pair = [LogisticRegression(C=c).fit(X[fit], labels[fit]) for c in (0.001, 1.0)]
-        name = f"logistic regression, {classes} classes"
-        yield against_own_explanations(name, pair, X[part], labels[part], threads)
 
 
 if __name__ == "__main__":
@@ -124,5 +89,5 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--small", action="store_true", help="small models, to try the script")
-    parser.add_argument("--only", choices=["XGBoost", "LightGBM", "cost"])
+    parser.add_argument("--only", choices=["XGBoost", "LightGBM"])
     print_table(results(**vars(parser.parse_args())))

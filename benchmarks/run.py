@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("trees", "smooth", "frameworks", "sampling", "audit", "grid", "scale", "study")
+NAMES = ("trees", "smooth", "frameworks", "sampling", "audit", "cost", "grid", "scale", "study")
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:
