@@ -1,7 +1,5 @@
 """A synthetic loan book and two models of it, the second with a flaw for an audit to find."""
 
-import hashlib
-import json
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from deltaig.errors import InputError
+from deltaig.disk import require_replaceable, write_ours
 
 STORY = (
     "The loans are synthetic. Model B was retrained on an export with a flaw: most defaults of "
@@ -24,7 +22,6 @@ DATA, TARGET, ID_COLUMN = "synthetic_loans.csv", "outcome", "loan_id"
 MODELS = ("model_a.skops", "model_b.skops")
 TWINS = ("twin_1.skops", "twin_2.skops", "twin_3.skops")
 
-_MANIFEST = ".deltaig-demo.json"
 _TRAINING_ROWS, _AUDITED_ROWS = 6_000, 3_000
 _JOB_RISKS = {"permanent": 0.0, "self-employed": 0.5, "part-time": 1.6, "retired": -0.2}
 _HOME_RISKS = {"owner": -0.4, "mortgage": 0.0, "renter": 0.4}
@@ -60,7 +57,7 @@ def loan_book(rows: int, seed: int) -> pd.DataFrame:
 
 def write_demo(folder: Path) -> None:
     """Save the loans to audit, A, B, and retrains of A that show what mere noise does."""
-    _require_ours(folder)
+    require_replaceable(folder, (DATA, *MODELS, *TWINS))
     book = loan_book(_TRAINING_ROWS + _AUDITED_ROWS, seed=0)
     audited, training = book[:_AUDITED_ROWS], book[_AUDITED_ROWS:]
     lost = (training["job"] == "part-time") & (np.arange(len(training)) % 5 > 0)
@@ -70,14 +67,7 @@ def write_demo(folder: Path) -> None:
         name: skops.io.dumps(_fitted(table, seed))
         for seed, (name, table) in enumerate(tables.items())
     }
-    files[DATA] = audited.to_csv(index=False).encode()
-
-    folder.mkdir(parents=True, exist_ok=True)
-    # The earlier files stay listed, so that an interrupt here leaves none of ours unlisted.
-    present = [_digest((folder / name).read_bytes()) for name in files if (folder / name).exists()]
-    (folder / _MANIFEST).write_text(json.dumps([*present, *map(_digest, files.values())]))
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
+    write_ours(folder, files | {DATA: audited.to_csv(index=False).encode()})
 
 
 def _fitted(book: pd.DataFrame, seed: int) -> Pipeline:
@@ -91,19 +81,3 @@ def _fitted(book: pd.DataFrame, seed: int) -> Pipeline:
         n_estimators=40, learning_rate=0.2, subsample=0.5, min_samples_leaf=30, random_state=seed
     )
     return make_pipeline(columns, trees).fit(book.drop(columns=[ID_COLUMN, TARGET]), book[TARGET])
-
-
-def _require_ours(folder: Path) -> None:
-    """Only a file that is still exactly as an earlier demo wrote it may be replaced."""
-    manifest = folder / _MANIFEST
-    ours = manifest.read_text(errors="replace") if manifest.is_file() else ""
-    for path in (folder / name for name in (DATA, *MODELS, *TWINS)):
-        if path.is_symlink() or (path.exists() and _digest(path.read_bytes()) not in ours):
-            raise InputError(
-                f"{path} is not as the demo wrote it, so the demo will not replace it. "
-                "Move it, or choose another folder with `out`."
-            )
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -7,6 +7,8 @@ from typing import Any
 
 UNDEFINED = "–"
 MISSING = "(missing)"
+# An apostrophe in front keeps a spreadsheet from running text such as `=1+1`.
+FORMULA_START, GUARDED_FORMULA = r"^(\s*[=+\-@]|[\t\r])", r"'\1"
 
 # Characters that move a cursor, reorder a line or cannot be encoded.
 _UNPRINTABLE = re.compile(
@@ -90,6 +92,10 @@ def percent(share: float | None) -> str:
 
 def count(how_many: int, noun: str, plural: str | None = None) -> str:
     return f"{how_many:,} {noun if how_many == 1 else plural or noun + 's'}"
+
+
+def not_shown(how_many: int, noun: str, detail: str = "") -> str:
+    return f"Not shown: {count(how_many, noun)}{detail}." if how_many > 0 else ""
 
 
 def cell_value(value: Any) -> str:

@@ -15,10 +15,9 @@ from deltaig.cli.app import app
 from deltaig.study import figures
 from deltaig.study.config import read_config
 from deltaig.study.fitting import fit_lineage, lineages
-from deltaig.study.outcome import Failure
 from deltaig.study.plan import make_plan
-from deltaig.study.published_protocol import accuracy_drops
-from deltaig.study.workers import run_tasks
+from deltaig.study.protocols.published import accuracy_drops
+from deltaig.study.workers import Failure, run_tasks
 
 # From the results in Hemmat and Fatemi's repository, arshiahemmat/delta-audit (MIT licence).
 PUBLISHED_COLUMNS = [

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from deltaig.disk import require_replaceable, write_ours
 from deltaig.study.config import Config
 from deltaig.study.figures import FIGURES, draw_figures
 from deltaig.study.plan import make_plan
-from deltaig.study.results import TABLES, Results, read_results, require_writable, write_files
+from deltaig.study.results import TABLES, Results, read_results
 from deltaig.study.run import run_study
 
 
@@ -19,15 +20,15 @@ def conduct(
 ) -> Results:
     """Check everything, run the experiments, and save. The tables do not wait for the figures."""
     names = [*TABLES, *FIGURES]
-    require_writable(out, names)
+    require_replaceable(out, names)
     results = run_study(make_plan(config), protocol, n_jobs, progress)
-    write_files(out, results.files(config.output_settings), replacing=names)
-    write_files(out, draw_figures(results), replacing=list(FIGURES))
+    write_ours(out, results.files(config.output_settings), outdated=names)
+    write_ours(out, draw_figures(results), outdated=FIGURES)
     return results
 
 
 def redraw(folder: Path, out: Path) -> Results:
     results = read_results(folder)
-    require_writable(out, list(FIGURES))
-    write_files(out, draw_figures(results), replacing=list(FIGURES))
+    require_replaceable(out, FIGURES)
+    write_ours(out, draw_figures(results), outdated=FIGURES)
     return results

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from deltaig.study.outcome import KEYS
+from deltaig.study.protocols.outcome import KEYS
 from deltaig.study.results import Results
 from deltaig.text import count, number, visible
 

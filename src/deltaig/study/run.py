@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -13,16 +12,13 @@ from deltaig import __version__
 from deltaig.attribution.threads import thread_count
 from deltaig.errors import require_choice
 from deltaig.study.fitting import fit_lineage, lineages
-from deltaig.study.outcome import DELTA_COLUMNS, KEYS, STANDARD_COLUMNS, Comparison, Failure
 from deltaig.study.plan import Experiment, Plan, Recipe
+from deltaig.study.protocols import audit, published
+from deltaig.study.protocols.outcome import DELTA_COLUMNS, KEYS, STANDARD_COLUMNS, Comparison
 from deltaig.study.results import Results
-from deltaig.study.workers import run_tasks
+from deltaig.study.workers import Failure, run_tasks
 
-# A protocol is a module with `describe`, `prepare` for one model and `compare` for a pair.
-PROTOCOLS = {
-    "audit": "deltaig.study.audit_protocol",
-    "published": "deltaig.study.published_protocol",
-}
+PROTOCOLS = {"audit": audit, "published": published}
 
 
 def run_study(
@@ -33,7 +29,7 @@ def run_study(
 ) -> Results:
     """Run every experiment. Those that fail are left out of the tables and put in the manifest."""
     require_choice("protocol", protocol, PROTOCOLS)
-    rules = import_module(PROTOCOLS[protocol])
+    rules = PROTOCOLS[protocol]
     # Starting processes takes longer than a single experiment does.
     workers = min(thread_count(n_jobs), len(plan.recipes) if len(plan.experiments) > 1 else 1)
     done: dict[Recipe | Experiment, Any] = {}

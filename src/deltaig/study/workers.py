@@ -3,15 +3,22 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from deltaig.errors import DeltaigError
-from deltaig.study.outcome import Failure
 
 Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+
+
 _CRASH = Failure("Its process crashed or was killed, perhaps for want of memory.")
 
 

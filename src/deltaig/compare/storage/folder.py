@@ -21,6 +21,7 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 
+from deltaig.disk import flush, replacing
 from deltaig.errors import InputError
 
 SUMMARY, ROWS, ARRAYS = "audit.json", "rows.parquet", "explanations.npz"
@@ -102,8 +103,9 @@ def commit(work: Path) -> None:
     folder = work.parent
     for name in NAMES:
         require_ours(folder / name)
-        with (work / name).open("r+b") as file:
-            os.fsync(file.fileno())
+        flush(work / name)
+        if (folder / name).exists():
+            shutil.copymode(folder / name, work / name)
     _move_into_place(folder)
     work.rename(folder / _READY)
     _move_into_place(folder)
@@ -115,12 +117,9 @@ def write_text(path: Path, text: str) -> None:
         if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
             path.write_text(text, encoding="utf-8")
             return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".deltaig-", dir=target.parent) as work:
-            draft = Path(work) / "draft"
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8")
-            draft.replace(target)
 
 
 @contextmanager

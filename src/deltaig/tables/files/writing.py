@@ -1,7 +1,6 @@
 """Write frames to one CSV, TSV or Parquet file, which appears whole or not at all."""
 
 import os
-import uuid
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -13,12 +12,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from deltaig.disk import replacing
 from deltaig.errors import InputError
 from deltaig.tables.files.formats.sheet import is_text
 from deltaig.tables.files.paths import PARQUET_SUFFIXES
+from deltaig.text import FORMULA_START, GUARDED_FORMULA
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def require_writable(path: Path) -> None:
@@ -39,18 +39,13 @@ def write_frames(frames: Iterable[pd.DataFrame], path: Path) -> None:
     tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
     tables = (_without_formulas(table) if separator else table for table in tables)
     first = next(tables)
-    path = path.resolve()
-    partial = path.with_name(f".deltaig-{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            with _writer(file, first.schema, separator) as writer:
-                for table in chain([first], tables):
-                    writer.write_table(table.cast(first.schema))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        _writer(file, first.schema, separator) as writer,
+    ):
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
 
 
 def _writer(file: BinaryIO, schema: pa.Schema, separator: str | None) -> Any:
@@ -61,10 +56,8 @@ def _writer(file: BinaryIO, schema: pa.Schema, separator: str | None) -> Any:
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
-    """An apostrophe in front keeps a spreadsheet from running text such as `=1+1`."""
-
     def guard(text: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(text, _FORMULA_START, r"'\1", max_replacements=1)
+        return pc.replace_substring_regex(text, FORMULA_START, GUARDED_FORMULA, max_replacements=1)
 
     columns = [guard(column) if is_text(column.type) else column for column in table.columns]
     return pa.table(columns, names=guard(pa.array(table.column_names)).to_pylist())

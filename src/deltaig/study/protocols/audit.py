@@ -7,7 +7,7 @@ from deltaig.models.model import ReadOptions
 from deltaig.models.read import read_model
 from deltaig.study.config import ExperimentSettings
 from deltaig.study.datasets import Dataset
-from deltaig.study.outcome import DELTA_METRICS, Comparison
+from deltaig.study.protocols.outcome import DELTA_METRICS, Comparison
 from deltaig.tables.convert import as_table
 
 # Below one vote in the 300 of the largest published forest, so that only zeros are raised.

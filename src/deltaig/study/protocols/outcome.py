@@ -38,8 +38,3 @@ class Comparison:
     delta: dict[str, float | None]
     features: pd.DataFrame
     details: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Failure:
-    cause: str

@@ -18,7 +18,7 @@ from deltaig.attribution.explainer import Explainer
 from deltaig.attribution.mixtures import BATCH_CELLS
 from deltaig.study.config import ExperimentSettings
 from deltaig.study.datasets import Dataset
-from deltaig.study.outcome import Comparison
+from deltaig.study.protocols.outcome import Comparison
 from deltaig.tables.convert import as_table
 
 _TOP_K = 10
