@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from deltaig.report.charts.shapes import axis
+from deltaig.report.charts.axes import axis
 from deltaig.text import number, percent, shorten, signed, visible
 
 

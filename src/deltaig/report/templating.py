@@ -1,12 +1,12 @@
-"""The Jinja environment of the report, and the geometry of their charts."""
+"""The Jinja environment of the report and of the notebook's summary."""
 
 from functools import cache
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from deltaig.report.charts.shapes import COLOURS, Axis, Bars, Plot, Series
+from deltaig.report.charts import svg
+from deltaig.report.charts.shapes import COLOURS
 from deltaig.text import visible
 
 
@@ -21,7 +21,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(colours=COLOURS, at=_at, marks=_marks, path=_path)
+    templates.globals.update(colours=COLOURS, at=svg.at, marks=svg.marks, path=svg.path)
     templates.filters["kind"] = lambda value: type(value).__name__
     templates.filters["longest"] = lambda texts: max(texts, key=len, default="")
     templates.filters["breakable"] = _breakable
@@ -31,46 +31,3 @@ def environment() -> Environment:
 def _breakable(text: str) -> str:
     """A long name breaks after an underscore sooner than in the middle of a word."""
     return Markup("_<wbr>").join(visible(text).split("_")) if len(text) > 28 else text
-
-
-def _at(axis: Axis, value: float) -> str:
-    return f"{axis.at(value):.1%}"
-
-
-def _marks(chart: Bars, position: int) -> Markup:
-    """One line's SVG. It holds no text, and is built here because a report has thousands."""
-    line, axis = chart.lines[position], chart.axis
-
-    def stroke(kind: str, start: float, end: float, top: int = 50, bottom: int = 50) -> str:
-        across = f'x1="{_at(axis, start)}" x2="{_at(axis, end)}"'
-        return f'<line class="{kind}" {across} y1="{top}%" y2="{bottom}%"/>'
-
-    def circle(kind: str, place: float, radius: int) -> str:
-        return f'<circle class="{kind}" cx="{_at(axis, place)}" cy="50%" r="{radius}"/>'
-
-    parts = [] if chart.linked else [stroke("zero", 0, 0, 0, 100)]
-    for bar in line.bars:
-        if chart.linked and position:
-            parts.append(stroke("link", bar.start, bar.start, 0, 50))
-        if chart.linked and position + 1 < len(chart.lines):
-            parts.append(stroke("link", bar.end, bar.end, 50, 100))
-        if chart.linked and line.total:
-            parts.append(circle(bar.colour, bar.end, 6))
-        else:
-            parts.append(stroke(f"bar {bar.colour}", bar.start, bar.end))
-        if bar.interval is not None:
-            parts.append(stroke("interval", *bar.interval))
-    if line.limit is not None:
-        parts.append(circle("limit", line.limit, 4))
-    return Markup("".join(parts))
-
-
-def _path(plot: Plot, series: Series) -> Markup:
-    """A series on a square of 1,000 units. A dot is a stroke of no length with a round cap."""
-    known = np.isfinite(series.x) & np.isfinite(series.y)
-    x = np.rint(plot.x.at(series.x[known]) * 1000).astype(int).tolist()
-    y = np.rint(1000 - plot.y.at(series.y[known]) * 1000).astype(int).tolist()
-    points = [f"{across} {down}" for across, down in zip(x, y, strict=True)]
-    if series.shape in ("line", "guide"):
-        return Markup("M" + "L".join(points) if points else "")
-    return Markup("".join(f"M{point}h0" for point in points))

@@ -4,19 +4,11 @@ import numpy as np
 
 from deltaig.compare.summary import Summary
 from deltaig.compare.verdict_records import Segment
-from deltaig.report.charts.shapes import (
-    NOISE_LIMIT,
-    Bar,
-    Bars,
-    Counts,
-    Key,
-    Line,
-    NoChart,
-    bar_axis,
-)
+from deltaig.report.charts.axes import bar_axis
+from deltaig.report.charts.shapes import NOISE_LIMIT, Bar, Bars, Counts, Key, Line, NoChart
 from deltaig.report.contents.overview import NO_LABELS
 from deltaig.report.contents.tables import found, segment_rate
-from deltaig.text import count, shorten, units
+from deltaig.text import count, not_shown, shorten, units
 
 _MOST_CLASSES = 10
 _OTHER_CUT_OFF = " To test another cut-off, pass threshold (--threshold)."
@@ -83,7 +75,7 @@ def flip_directions(summary: Summary, most: int = 8) -> Bars:
         for a, b in zip(*np.unravel_index(order, counts.shape), strict=True)
     ]
     others = int(counts.sum() - counts.flat[order].sum())
-    note = f"Not shown: {count(others, 'flip')} in other directions." if others else ""
+    note = not_shown(others, "flip", " in other directions")
     return Bars("Flips from A to B", bar_axis("Rows", lines, whole=True), lines, note=note)
 
 

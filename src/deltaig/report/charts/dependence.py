@@ -9,23 +9,12 @@ from deltaig.arrays import Floats, Mask
 from deltaig.compare.result import Result
 from deltaig.errors import InputError, listing
 from deltaig.report.charts import clouds
+from deltaig.report.charts.axes import axis, bar_axis
 from deltaig.report.charts.outputs import shown_weights
-from deltaig.report.charts.shapes import (
-    A_AND_B,
-    Axis,
-    Bar,
-    Bars,
-    Key,
-    Line,
-    NoChart,
-    Plot,
-    Series,
-    axis,
-    bar_axis,
-)
+from deltaig.report.charts.shapes import A_AND_B, Axis, Bar, Bars, Key, Line, NoChart, Plot, Series
 from deltaig.report.privacy import SMALLEST_GROUP
 from deltaig.tables.table import Table
-from deltaig.text import cell_value, count, largest, shorten, signed, units
+from deltaig.text import cell_value, count, largest, not_shown, shorten, signed, units
 
 _MOST_LEVELS = 8
 _FEW_VALUES = 3
@@ -127,7 +116,7 @@ def _by_number(values: Floats, phi: dict[str, Floats], label: str, rows: bool) -
     up = axis(label, np.concatenate([[0.0], *(one.y for one in series)]), upright=True)
     zero = Series(np.array([across.low, across.high]), np.zeros(2), "other", "guide")
     outside = int((~inside & ~gaps).sum())
-    note = f"Not shown: {count(outside, 'row')} with an extreme value." if outside and rows else ""
+    note = not_shown(outside, "row", " with an extreme value") if rows else ""
     return Plot(
         "", across, up, [zero, *series], [Key("A", "a", "line"), Key("B", "b", "line")], note
     )

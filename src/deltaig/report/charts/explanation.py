@@ -8,9 +8,10 @@ from deltaig.arrays import Floats, Index
 from deltaig.attribution.explanation import Explanation
 from deltaig.errors import InputError
 from deltaig.report.charts import waterfalls
-from deltaig.report.charts.shapes import Bar, Bars, Line, axis, bar_axis
+from deltaig.report.charts.axes import axis, bar_axis
+from deltaig.report.charts.shapes import Bar, Bars, Line
 from deltaig.report.charts.waterfalls import Step
-from deltaig.text import count, largest, number, shorten, units
+from deltaig.text import largest, not_shown, number, shorten, units
 
 
 def bar(explanation: Explanation, most: int, output: Any) -> Bars:
@@ -91,5 +92,4 @@ def _title(title: str, output: Any) -> str:
 
 
 def _left_out(explanation: Explanation, shown: Index) -> str:
-    rest = len(explanation.feature_names) - len(shown)
-    return f"Not shown: {count(rest, 'smaller feature')}." if rest else ""
+    return not_shown(len(explanation.feature_names) - len(shown), "smaller feature")

@@ -2,19 +2,11 @@
 
 from deltaig.compare.records import Estimate, Feature
 from deltaig.compare.summary import Summary
-from deltaig.report.charts.shapes import (
-    A_AND_B,
-    NOISE_LIMIT,
-    Bar,
-    Bars,
-    Key,
-    Line,
-    NoChart,
-    bar_axis,
-)
+from deltaig.report.charts.axes import bar_axis
+from deltaig.report.charts.shapes import A_AND_B, NOISE_LIMIT, Bar, Bars, Key, Line, NoChart
 from deltaig.report.contents.overview import NO_LABELS
 from deltaig.report.contents.tables import changed, leading
-from deltaig.text import count, largest, number, percent, shorten, signed, units
+from deltaig.text import count, largest, not_shown, number, percent, shorten, signed, units
 
 _INTERVAL = Key("95% interval", "ink", "line")
 
@@ -36,10 +28,8 @@ def change(summary: Summary, most: int = 12, *, groups: bool = False) -> Bars:
     if summary.noise is not None:
         legend = [Key("Above noise", "change"), Key("Within noise", "faint"), NOISE_LIMIT, *legend]
     rest = [record for record in changed(records) if record not in shown]
-    note = ""
-    if rest:
-        share = percent(sum(record.share or 0.0 for record in rest))
-        note = f"Not shown: {count(len(rest), f'more {noun}')}, with {share} of the change."
+    share = percent(sum(record.share or 0.0 for record in rest))
+    note = not_shown(len(rest), f"more {noun}", f", with {share} of the change")
     label = f"Mean |Δφ| ({units(summary.provenance.units)})"
     return Bars(f"Change by {noun}", bar_axis(label, lines), lines, legend, note)
 

@@ -66,7 +66,7 @@ def paint(chart: Chart, ax: Axes | None = None) -> Axes:
         )
     title = _wrapped(", ".join(filter(None, [chart.title, chart.subtitle])), 48)
     ax.set_title(
-        title, loc="left", pad=22 if legend else 8, fontweight="bold", fontsize="medium", **plain()
+        title, loc="left", pad=22 if legend else 8, fontweight="bold", fontsize="medium", **_plain()
     )
     if chart.note:
         ax.annotate(
@@ -79,12 +79,12 @@ def paint(chart: Chart, ax: Axes | None = None) -> Axes:
             va="top",
             fontsize="small",
             color=_QUIET,
-            **plain(),
+            **_plain(),
         )
     return ax
 
 
-def plain() -> dict[str, Any]:
+def _plain() -> dict[str, Any]:
     """Text properties under which a user's text appears as typed."""
     families = [*rcParams["font.family"], *_installed(_WIDE_FONTS)]
     return {"parse_math": False, "usetex": False, "fontfamily": families}
@@ -144,8 +144,8 @@ def _handle(key: Key) -> Any:
 def _scale(ax: Axes, name: str, axis: Axis) -> None:
     ax.set(**{f"{name}lim": (axis.low, axis.high)})
     side = getattr(ax, f"{name}axis")
-    side.set_ticks(list(axis.ticks), list(axis.ticks.values()), **plain())
-    side.set_label_text(axis.label, **plain())
+    side.set_ticks(list(axis.ticks), list(axis.ticks.values()), **_plain())
+    side.set_label_text(axis.label, **_plain())
 
 
 def _bars(ax: Axes, chart: Bars) -> None:
@@ -170,7 +170,7 @@ def _bars(ax: Axes, chart: Bars) -> None:
                 va="center",
                 fontsize="small",
                 fontweight="bold" if line.total else "normal",
-                **plain(),
+                **_plain(),
             )
         if line.limit is not None:
             first = down - 0.35 + height / 2
@@ -180,7 +180,7 @@ def _bars(ax: Axes, chart: Bars) -> None:
     if not chart.linked:
         ax.axvline(0, color=COLOURS["other"], linewidth=0.8)
     _scale(ax, "x", chart.axis)
-    ax.set_yticks(range(len(chart.lines)), [_label(line) for line in chart.lines], **plain())
+    ax.set_yticks(range(len(chart.lines)), [_label(line) for line in chart.lines], **_plain())
     ax.set_ylim(len(chart.lines) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0, pad=6)
     ax.spines[["top", "right", "left"]].set_visible(False)
@@ -211,8 +211,8 @@ def _counts(ax: Axes, chart: Counts) -> None:
     for (down, across), value in np.ndenumerate(chart.counts):
         colour = None if value else COLOURS["other"]
         ax.text(across, down, f"{value:,}", ha="center", va="center", size="small", color=colour)
-    ax.set_xticks(range(size), chart.heads, **plain())
-    ax.set_yticks(range(size), _class_labels(chart), **plain())
+    ax.set_xticks(range(size), chart.heads, **_plain())
+    ax.set_yticks(range(size), _class_labels(chart), **_plain())
     ax.set(xlabel=chart.across, ylabel=chart.down, ylim=(size - 0.5, -0.5))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)

@@ -6,8 +6,9 @@ import pandas as pd
 from deltaig.arrays import Floats
 from deltaig.compare.result import Result
 from deltaig.report.charts import clouds
+from deltaig.report.charts.axes import axis
 from deltaig.report.charts.outputs import which_output
-from deltaig.report.charts.shapes import Axis, Key, NoChart, Plot, Series, axis
+from deltaig.report.charts.shapes import Axis, Key, NoChart, Plot, Series
 from deltaig.report.contents.overview import NO_LABELS
 from deltaig.text import count, number, units
 

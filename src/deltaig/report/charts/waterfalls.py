@@ -7,8 +7,9 @@ import numpy as np
 
 from deltaig.arrays import Floats
 from deltaig.compare.result import Explained
+from deltaig.report.charts.axes import bar_axis
 from deltaig.report.charts.dependence import value_text
-from deltaig.report.charts.shapes import Bar, Bars, Line, bar_axis
+from deltaig.report.charts.shapes import Bar, Bars, Line
 from deltaig.tables.table import Table
 from deltaig.text import count, largest, number, shorten, signed, units
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from deltaig.text import UNDEFINED
+
 Tone: TypeAlias = Literal["good", "bad", "warn", "quiet", "plain"]
 
 
@@ -44,5 +46,7 @@ class Sheet:
 def sheet(headings: list[Heading], lines: list[list[Cell | str]], note: str = "") -> Sheet:
     """A sheet without the columns that have nothing in them."""
     cells = [[Cell(cell) if isinstance(cell, str) else cell for cell in line] for line in lines]
-    filled = [any(line[at].text not in ("", "–") for line in cells) for at in range(len(headings))]
+    filled = [
+        any(line[at].text not in ("", UNDEFINED) for line in cells) for at in range(len(headings))
+    ]
     return Sheet(headings, cells, note).keeping(filled)

@@ -6,7 +6,7 @@ from deltaig.compare.records import Estimate, Feature, Level
 from deltaig.compare.summary import Summary
 from deltaig.compare.verdict_records import Segment
 from deltaig.report.contents.sheet import Cell, Heading, Sheet, sheet
-from deltaig.text import count, largest, number, percent, shorten, signed, units
+from deltaig.text import count, largest, not_shown, number, percent, shorten, signed, units
 
 _STATUSES = {
     "passed": Cell("passed", "good"),
@@ -71,11 +71,10 @@ def features(
     ]
     note = (
         f"Mean sizes of contributions, in {units(summary.provenance.units)}. "
-        f"The baseline shift is {shift_text(summary)}."
+        f"The baseline shift is {shift_text(summary)}. "
     )
-    if len(records) > len(shown):
-        note += f" Not shown: {count(len(records) - len(shown), f'more {noun}')}."
-    return sheet(headings, lines, note)
+    note += not_shown(len(records) - len(shown), f"more {noun}")
+    return sheet(headings, lines, note.rstrip())
 
 
 def found(summary: Summary) -> list[Segment]:
