@@ -283,6 +283,15 @@ def test_recursive_elimination_is_a_selector_and_its_model():
     np.testing.assert_allclose(values, swapped_in(model, PLAIN, PLAIN[:1]), atol=1e-10)
 
 
+@pytest.mark.parametrize("name", ["tree", "xgboost", "lightgbm"])
+@pytest.mark.parametrize("rows", [PLAIN, PLAIN.to_numpy()], ids=["frame", "array"])
+def test_recursive_elimination_in_front_of_trees(name, rows):
+    model = RFE(TREES[name], n_features_to_select=2).fit(rows, y)
+    explanation = dig.Explainer(model, rows[:3])(rows)
+    np.testing.assert_allclose(explanation.scores, model.predict(rows), rtol=1e-6)
+    np.testing.assert_array_equal(explanation.values.any(axis=0), model.support_)
+
+
 def test_a_multiclass_target_encoder_has_a_feature_per_class():
     labels = pd.qcut(y, 3, labels=False)
     model = make_pipeline(columns(text=pre.TargetEncoder()), LogisticRegression()).fit(X, labels)

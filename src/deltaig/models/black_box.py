@@ -3,6 +3,7 @@
 from typing import Any
 
 from deltaig.errors import InputError, UnsupportedModelError
+from deltaig.models.finite_difference import estimate_gradients
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.outputs import model_of_outputs
 from deltaig.tables.table import Table
@@ -37,8 +38,6 @@ def _read_function(function: Any, options: ReadOptions) -> Model:
                 f"{model.name} has no gradient that deltaig can read. If it is smooth, pass "
                 'fallback="finite_difference".'
             )
-        from deltaig.models.sklearn.estimator import estimate_gradients
-
         return estimate_gradients(function, model, options)
 
     name = getattr(function, "__name__", type(function).__name__)

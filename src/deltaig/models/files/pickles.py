@@ -1,12 +1,10 @@
 """Load pickles and joblib files, which can run any code, and only if the user allows it."""
 
 from pathlib import Path
-from types import FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from deltaig.errors import InputError
+from deltaig.models.files.held_trees import check_trees_within
 
 
 def require_allowed(allow_pickle: bool, what: str, safer: str | None = None) -> None:
@@ -32,25 +30,3 @@ def load(path: Path, allow_pickle: bool) -> Any:
         ) from None
     check_trees_within(model)
     return model
-
-
-def check_trees_within(model: Any) -> None:
-    """Validate every scikit-learn tree that `model` holds, as it walks them with no checks."""
-    seen, waiting = {}, [model]
-    while waiting:
-        item = waiting.pop()
-        if id(item) in seen or isinstance(item, type | ModuleType | FunctionType):
-            continue
-        seen[id(item)] = item
-        if isinstance(item, dict):
-            waiting.extend(item.values())
-        elif isinstance(item, list | tuple):
-            waiting.extend(item)
-        elif isinstance(item, np.ndarray):
-            waiting.extend(item.flat if item.dtype == object else ())
-        elif held := getattr(item, "__dict__", None):
-            waiting.extend(held.values())
-            if held.keys() & {"tree_", "estimators_", "_predictors"}:
-                from deltaig.models.sklearn.trees import validate
-
-                validate(item)

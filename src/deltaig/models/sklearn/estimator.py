@@ -9,6 +9,7 @@ import numpy as np
 
 from deltaig.arrays import FLOAT32_EPS, FLOAT64_EPS
 from deltaig.errors import UnsupportedModelError
+from deltaig.models.finite_difference import estimate_gradients
 from deltaig.models.inputs import Inputs
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.outputs import model_of_outputs
@@ -92,18 +93,6 @@ def read_estimator(estimator: Any, options: ReadOptions) -> Model:
     return model
 
 
-def estimate_gradients(estimator: Any, model: Model, options: ReadOptions) -> Translation:
-    """Finite differences. A model that does not say what its columns are has the sample's."""
-    from deltaig.models.sklearn.smooth import finite_difference
-
-    inputs, sample = model.inputs, options.sample
-    if inputs.count is None and sample is not None:
-        names = sample.names if sample.named else None
-        inputs = replace(inputs, names=inputs.names or names, count=len(sample.columns))
-    row_shape = None if sample is None else sample.row_shape
-    return finite_difference(estimator, model.predict_scores, inputs, row_shape)
-
-
 def _describe(estimator: Any, parts: list[Model] | None) -> tuple[Inputs, Intake]:
     intake = Intake.of(estimator)
     inputs = Inputs(intake.names, getattr(estimator, "n_features_in_", None))
@@ -113,9 +102,9 @@ def _describe(estimator: Any, parts: list[Model] | None) -> tuple[Inputs, Intake
         return inputs, intake
     inputs = replace(inputs, numeric=frozenset(range(inputs.count or 0)))
     if is_a(estimator, "BaseHistGradientBoosting"):
-        from deltaig.models.sklearn.trees import describe_inputs
+        from deltaig.models.sklearn.trees_histogram import with_categories
 
-        inputs = describe_inputs(estimator, inputs)
+        inputs = with_categories(estimator, inputs)
     return inputs, intake
 
 

@@ -1,6 +1,5 @@
-"""scikit-learn's networks and kernel machines, and the finite-difference fallback."""
+"""scikit-learn's networks and kernel machines."""
 
-from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import Any
 
@@ -14,23 +13,10 @@ from deltaig.arrays import Floats
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.encoding import Encoding
 from deltaig.models.forms import Linear
-from deltaig.models.inputs import Inputs
 from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import ReadOptions, Translation
-from deltaig.models.smooth_forms import KernelMachine, Layer, Network, Opaque
+from deltaig.models.smooth_forms import KernelMachine, Layer, Network
 from deltaig.tables.memory import require_memory
-from deltaig.tables.table import Column, Table
-
-# Estimators from these packages, or of these classes, predict in steps.
-_STEPPED_PACKAGES = ("sklearn.tree", "sklearn.neighbors", "xgboost", "lightgbm", "catboost")
-_STEPPED_CLASSES = (
-    "BaseForest",
-    "BaseGradientBoosting",
-    "BaseHistGradientBoosting",
-    "BernoulliNB",
-    "CategoricalNB",
-    "IsolationForest",
-)
 
 
 def translate(estimator: Any, options: ReadOptions) -> Translation | None:
@@ -45,33 +31,6 @@ def translate(estimator: Any, options: ReadOptions) -> Translation | None:
     else:
         return None
     return Translation(Encoding.identity(estimator.n_features_in_), form)
-
-
-def finite_difference(
-    estimator: Any,
-    predict_scores: Callable[[Table], Floats],
-    inputs: Inputs,
-    row_shape: tuple[int, ...] | None,
-) -> Translation:
-    """Take gradients from nearby predictions. `inputs` must give the names or the count."""
-    stepped = next((part for part in _parts(estimator, set()) if _is_stepped(part)), None)
-    if stepped is not None:
-        raise UnsupportedModelError(
-            f"{type(stepped).__name__} predicts in steps, so finite differences would find a "
-            "slope of zero almost everywhere."
-        )
-    if inputs.categories:
-        raise UnsupportedModelError(
-            "Finite differences need a number in every column, but this model reads categories."
-        )
-    keys = inputs.names or range(inputs.count or 0)
-    columns = tuple(Column(key, np.dtype(np.float64)) for key in keys)
-
-    def raw(points: Floats) -> Floats:
-        table = Table(points, columns, "frame" if inputs.names else "array", row_shape)
-        return np.asarray(predict_scores(table), dtype=np.float64).reshape(len(points), -1)
-
-    return Translation(Encoding.identity(len(columns)), Opaque(raw))
 
 
 def _network(mlp: Any) -> Network:
@@ -140,28 +99,3 @@ def _linear_machine(vectors: Any, coefficients: Floats, intercept: Floats) -> Li
 
 def _dense(array: Any) -> Floats:
     return np.array(array.toarray() if sparse.issparse(array) else array, np.float64, order="C")
-
-
-def _is_stepped(part: Any) -> bool:
-    return any(
-        kind.__module__.startswith(_STEPPED_PACKAGES) or kind.__name__ in _STEPPED_CLASSES
-        for kind in type(part).__mro__
-        if hasattr(part, "predict")
-    )
-
-
-def _parts(holder: Any, seen: set[int]) -> Iterator[Any]:
-    """An estimator and all that it holds. A bound method stands for its estimator."""
-    holder = getattr(holder, "__self__", holder)
-    if id(holder) in seen:
-        return
-    seen.add(id(holder))
-    if isinstance(holder, list | tuple):
-        held = list(holder)
-    elif any(hasattr(type(holder), method) for method in ("fit", "predict", "predict_proba")):
-        yield holder
-        held = list(getattr(holder, "__dict__", {}).values())
-    else:
-        return
-    for item in held:
-        yield from _parts(item, seen)

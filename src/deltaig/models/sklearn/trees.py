@@ -14,7 +14,6 @@ from deltaig.arrays import Floats, Index
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.encoding import Encoding
 from deltaig.models.forms import Trees
-from deltaig.models.inputs import Inputs
 from deltaig.models.links import Link
 from deltaig.models.model import ReadOptions, Translation
 from deltaig.models.overrides import refuse_overrides
@@ -57,20 +56,6 @@ def translate(estimator: Any, options: ReadOptions) -> Translation | None:
         if is_classifier(estimator):
             form = replace(form, link=Link("log_probability", options.probability_floor))
     return Translation(Encoding.identity(estimator.n_features_in_), form)
-
-
-def describe_inputs(estimator: Any, inputs: Inputs) -> Inputs:
-    """Add the columns that the estimator itself treats as categories."""
-    if not isinstance(estimator, _HISTOGRAM):
-        return inputs
-    labels = trees_histogram.training_labels(estimator)
-    # The encoder lists the gaps that it saw among its labels; NaN is unequal to itself.
-    categories = {
-        at: tuple(label for label in seen if label is not None and label == label)
-        for at, seen in labels.items()
-    }
-    numeric = frozenset(range(estimator.n_features_in_)) - set(categories)
-    return replace(inputs, categories={**inputs.categories, **categories}, numeric=numeric)
 
 
 def validate(estimator: Any) -> None:

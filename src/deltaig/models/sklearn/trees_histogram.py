@@ -12,6 +12,7 @@ from deltaig.errors import UnsupportedModelError
 from deltaig.models.categories import coded_matrix
 from deltaig.models.encoding import Encoding
 from deltaig.models.forms import Trees
+from deltaig.models.inputs import Inputs
 from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import Translation
 from deltaig.models.tree_builder import CategorySets, Nodes, build_trees, require_sound
@@ -30,7 +31,7 @@ def translate(estimator: Any) -> Translation:
     link = type(estimator._loss.link).__name__
     if link not in _LINKS or ("Logit" in link and not hasattr(estimator, "classes_")):
         raise UnsupportedModelError(f"HistGradientBoosting under {link} has no exact route.")
-    labels = training_labels(estimator)
+    labels = _training_labels(estimator)
     switches = np.isin(np.arange(estimator.n_features_in_), list(labels))
     coders = {at: partial(_codes, seen) for at, seen in labels.items()}
     apply = partial(coded_matrix, coders=coders)
@@ -43,7 +44,17 @@ def translate(estimator: Any) -> Translation:
     return Translation(encoding, replace(form, feature=columns[form.feature], link=_LINKS[link]))
 
 
-def training_labels(estimator: Any) -> dict[int, list[Any]]:
+def with_categories(estimator: Any, inputs: Inputs) -> Inputs:
+    """Add the columns that the estimator itself treats as categories."""
+    # The encoder lists the gaps that it saw among its labels; NaN is unequal to itself.
+    categories = {
+        at: tuple(label for label in seen if label is not None and label == label)
+        for at, seen in _training_labels(estimator).items()
+    }
+    return replace(inputs, categories=categories, numeric=inputs.numeric - set(categories))
+
+
+def _training_labels(estimator: Any) -> dict[int, list[Any]]:
     """Each categorical column's labels, in the order of their codes."""
     if estimator.is_categorical_ is None:
         return {}

@@ -40,7 +40,8 @@ def follow_columnwise(
     if is_a(step, "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
         return _encode(step, features, survey)
     found = _follow_numeric(step, features, reach)
-    if found is not None:
+    # RFE takes whatever its own model does, which may be categories.
+    if found is not None and not is_a(step, "RFE"):
         survey.need_numbers(features)
     return found
 

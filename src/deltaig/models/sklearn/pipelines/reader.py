@@ -1,13 +1,14 @@
 """Pipelines in front of a model of any library, credited to the user's own columns."""
 
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from deltaig.errors import UnsupportedModelError
+from deltaig.models.finite_difference import estimate_gradients
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.read import read_model
 from deltaig.models.sklearn.checks import require_fitted
@@ -21,18 +22,24 @@ from deltaig.tables.table import Table
 
 def read_pipeline(pipeline: Any, options: ReadOptions) -> Model:
     *steps, last = (step for _, step in flatten(pipeline))
-    if is_stock(last, "RFE"):
-        # It is a selector, and holds the model that it fitted on the selected columns.
-        require_fitted(last)
-        steps, last = [*steps, last], last.estimator_
     if is_skipped(last):
         raise UnsupportedModelError(
             "The pipeline ends in 'passthrough', so it has no score. Pass the whole pipeline, "
             "which ends in a regressor or a classifier."
         )
-    if all(map(is_skipped, steps)):
+    if is_stock(last, "RFE"):
+        # It is a selector, and holds the model that it fitted on the selected columns.
+        require_fitted(last)
+        selector, last = copy(last), last.estimator_
+        final = read_model(last, replace(options, sample=None))
+        # That model was shown a frame from scikit-learn 1.10 on, and a bare array before.
+        output = "default" if final.inputs.names is None else "pandas"
+        selector._sklearn_output_config = {"transform": output}
+        steps.append(selector)
+    elif all(map(is_skipped, steps)):
         return read_model(last, options)
-    final = read_model(last, replace(options, sample=None))
+    else:
+        final = read_model(last, replace(options, sample=None))
     front = Front(steps, final)
     is_linear = is_stock(last, "LinearModel", "LinearClassifierMixin")
 
@@ -51,8 +58,6 @@ def read_pipeline(pipeline: Any, options: ReadOptions) -> Model:
 
     def translate() -> Translation:
         if front.flow is None and options.fallback is not None:
-            from deltaig.models.sklearn.estimator import estimate_gradients
-
             return estimate_gradients(pipeline, model, options)
         return compose(front, final)
 
