@@ -109,7 +109,7 @@ def test_help_loads_no_numerical_library():
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "audit" in run.stdout and "typer" in loaded
-    assert not loaded & {"numpy", "pandas", "pyarrow", "duckdb", "numba", "scipy", "matplotlib"}
+    assert not loaded & {"numpy", "pandas", "pyarrow", "numba", "scipy", "matplotlib"}
 
 
 def test_notices_and_progress_go_to_stderr(monkeypatch, capsys):

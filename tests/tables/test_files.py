@@ -87,6 +87,9 @@ SAME_TABLE = {
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
     "typographic minus": CLEAN.replace("-", "−"),
     "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "commas in a heading": each_line(lambda line: f"{line};a,b,c,d,e,f,g,h,i", SEMICOLONS),
     "BOM": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -121,7 +124,7 @@ def test_compressed_and_other_encodings(read):
     assert read(gzip.compress(CLEAN.encode()), name="loans.CSV.GZ") == EXPECTED
     for encoding in ("cp1252", "utf-16"):
         assert read(CLEAN.encode(encoding), encoding=encoding) == EXPECTED
-        with pytest.raises(InputError, match=r"not UTF-8 text, at row 1.*cp1252"):
+        with pytest.raises(InputError, match=r"not UTF-8 text, near .*cp1252"):
             read(CLEAN.encode(encoding))
 
 
@@ -143,7 +146,11 @@ REFUSED = {
     "header only": (CLEAN.splitlines()[0] + "\n", "empty"),
     "header only, with no line end": (CLEAN.splitlines()[0], "empty"),
     "no bytes": ("", "empty"),
-    "one bad byte": (CLEAN.encode().replace(b"None", b"N\xe9"), "row 3, column 'job'"),
+    "one bad byte": (CLEAN.encode().replace(b"None", b"N\xe9"), r"UTF-8.*008,,41,N\\xe9,NA"),
+    "one bad byte far down": (
+        CLEAN.encode() + b"1,2,3,,1,True,\n" * 2000 + b"1,2,3,N\xe9,1,True,\n",
+        "not UTF-8 text, at row 2005, column 'job'",
+    ),
 }
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltaig.errors import InputError
-from deltaig.tables.files.cells.numbers import Tally
+from deltaig.tables.files.cells.tally import Tally
 from deltaig.tables.files.formats.sheet import (
     CELLS_PER_CHUNK,
     Cells,

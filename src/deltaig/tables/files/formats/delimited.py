@@ -1,4 +1,4 @@
-"""CSV and TSV, compressed or not. DuckDB finds the separator and Arrow streams the rows."""
+"""CSV and TSV, compressed or not. The header shows the separator, and Arrow streams the rows."""
 
 import codecs
 import csv
@@ -6,7 +6,7 @@ import io
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -22,12 +22,9 @@ from deltaig.tables.files.headers import MOST_TITLE_ROWS, Wanted
 from deltaig.tables.files.paths import COMPRESSIONS
 
 LONGEST_ROW = 2**21
-_SNIFFED_LINES = 20
-_UNDECODED = re.compile("[\x00\udc80-\udcff]")
-_SNIFF = """
-    SELECT Delimiter FROM sniff_csv(?, header = true, skip = 0, quote = '"', escape = '"',
-                                    comment = '', all_varchar = true, ignore_errors = true)
-"""
+_SEPARATORS = ",;\t|"
+# A quoted heading may hold line breaks.
+_MOST_HEADER_LINES = 20
 
 
 class DelimitedSheet(TextSheet):
@@ -40,19 +37,8 @@ class DelimitedSheet(TextSheet):
         except LookupError:
             raise InputError(f"encoding={encoding!r} is not known. Try cp1252 or utf-16.") from None
         lines = self._first_lines()
-        tried: list[tuple[int, str, list[str]]] = []
-
-        def candidates(sniff: Callable[[list[str]], str]) -> Iterator[list[str]]:
-            for at, line in enumerate(lines[: MOST_TITLE_ROWS + 1]):
-                if _UNDECODED.search(line):
-                    raise self._undecodable(f", at row {at + 1}")
-                # A header alone is the surest sign, unless its names hold another separator.
-                for separator in (sniff(lines[at : at + count]) for count in (1, _SNIFFED_LINES)):
-                    tried.append((at, separator, _first_record(lines[at:], separator)))
-                    yield tried[-1][2]
-
-        with _sniffer() as sniff:
-            best = wanted.header_among(candidates(sniff))
+        tried = list(_possible_headers(lines))
+        best = wanted.header_among(cells for _, _, cells in tried)
         self._title_lines, self.separator, cells = tried[best]
         if self._title_lines == len(lines) - 1:
             raise InputError(f"{name} is empty: it has no rows below its header. Check the export.")
@@ -107,6 +93,9 @@ class DelimitedSheet(TextSheet):
         stream = pa.input_stream(pa.OSFile(str(self.path)), compression=compression)
         try:
             yield stream
+        except UnicodeDecodeError as error:
+            around = error.object[max(0, error.start - 20) : error.end + 20]
+            raise self._undecodable(f", near {repr(around)[1:]}") from None
         except UnicodeError as error:
             raise self._undecodable(f" ({error})") from None
         except OSError as error:
@@ -132,9 +121,9 @@ class DelimitedSheet(TextSheet):
     def _first_lines(self) -> list[str]:
         with self._opened() as stream:
             encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+            text = io.TextIOWrapper(stream, encoding)
             each_line = iter(lambda: text.readline(LONGEST_ROW), "")
-            lines = list(islice(each_line, MOST_TITLE_ROWS + _SNIFFED_LINES))
+            lines = list(islice(each_line, MOST_TITLE_ROWS + _MOST_HEADER_LINES))
         if not any(line.strip() for line in lines):
             raise InputError(f"{self.name} is empty: it has no rows. Check the export.")
         if any(len(line) >= LONGEST_ROW for line in lines):
@@ -181,26 +170,11 @@ class DelimitedSheet(TextSheet):
         )
 
 
-@contextmanager
-def _sniffer() -> Iterator[Callable[[list[str]], str]]:
-    """Yield a function that gives the separator of some lines, the first of them a header."""
-    import duckdb
-
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        duckdb.connect(config={**offline, "threads": 1}) as database,
-    ):
-
-        def sniff(lines: list[str]) -> str:
-            sample = Path(folder, "sample.csv")
-            sample.write_text("".join(lines), encoding="utf-8", errors="replace")
-            try:
-                return database.execute(_SNIFF, [str(sample)]).fetchall()[0][0]
-            except duckdb.InvalidInputException:
-                return ","
-
-        yield sniff
+def _possible_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each line's number, a separator and the cells under it, with the most cells first."""
+    for at in range(min(len(lines), MOST_TITLE_ROWS + 1)):
+        parted = [(at, mark, _first_record(lines[at:], mark)) for mark in _SEPARATORS]
+        yield from sorted(parted, key=lambda header: -len(header[2]))
 
 
 def _first_record(lines: list[str], separator: str) -> list[str]:
