@@ -123,3 +123,16 @@ def test_a_multiclass_shift_names_its_class():
 def test_every_code_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
     assert set(CODES) <= set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
+
+
+@pytest.mark.parametrize(("rows", "is_named"), [(9, False), (10, True)])
+def test_what_is_shown_without_rows_names_no_rare_category(rows, is_named):
+    table = pd.DataFrame({"x": np.arange(200) / 200, "job": "usual"})
+    table.loc[: 2 * rows - 1, "job"] = ["SECRET-1", "SECRET-2"] * rows
+    truth = table.x + 5 * (table.job == "SECRET-1") - 5 * (table.job == "SECRET-2")
+    swapped = table.replace({"SECRET-1": "SECRET-2", "SECRET-2": "SECRET-1"})
+    a, b = (fit(one, truth, LinearRegression()) for one in (table, swapped))
+    policy = {"findings": {"forbid": "warning"}, "segments": {"?": {"score_change": {"max": 1}}}}
+    result = dig.audit(a, b, table, truth, segment_by="job", policy=policy)
+    assert result.findings[0].feature == "job"
+    assert ("SECRET" in result.to_html(rows=False)) == is_named

@@ -76,3 +76,23 @@ def test_copies_of_a_are_no_noise_floor():
     assert "identical" in result.findings[codes(result).index("no_noise_floor")].text
     mixed = dig.audit(a, b, X, y, twins=[a, *twins])
     assert mixed.summary.noise.features == pytest.approx(audit(b).summary.noise.features)
+
+
+@pytest.mark.parametrize("twins", [1, 5])
+def test_no_range_leaves_the_values_that_its_metric_can_take(twins):
+    X, y = book(40)
+    a, rows = fit(X, y), book(120, seed=1)
+    result = dig.audit(
+        *(a, fit(*book(40, seed=2)), *rows),
+        twins=dig.retrain(a, X, y, twins),
+        segment_by="job",
+        top_k=2,
+    )
+    shares = "flip_rate rank_overlap rank_overlap_median delta_topk codf_fix codf_reg accuracy_b"
+    domains = dict.fromkeys([*shares.split(), "auc_b", "macro_f1_b"], (0, 1))
+    domains |= {"jsd": (0, np.log(2)), "delta_entropy": (0, np.log(5)), "fixes": (0, 120)}
+    domains |= {"bac": (-1, 1), "score_correlation": (-1, 1)}
+    for key, (least, most) in domains.items():
+        ends = [end for end in result.summary.noise.metrics[key] if end is not None]
+        assert least - 1e-12 <= min(ends) <= max(ends) <= most + 1e-12, key
+    assert result.segments.query("kind == 'flips'").noise_limit.between(0, 1).all()

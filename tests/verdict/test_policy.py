@@ -114,3 +114,10 @@ def test_a_feature_that_the_audit_lacks_is_an_error(results):
 def test_a_bad_policy_is_refused_before_any_audit(policy, words):
     with pytest.raises(dig.InputError, match=words):
         read_policy(policy)
+
+
+def test_a_wider_multiple_of_the_noise_never_fails_what_passed(results):
+    result = results["harmless"]
+    for key in result.summary.noise.metrics:
+        passed = [result.check({"limits": {key: {"within_noise": k}}}).passed for k in (1, 2, 10)]
+        assert passed == [True, True, True], key

@@ -19,19 +19,23 @@ class Mean(NamedTuple):
 
     per_row: Callable[[Pair], Floats]
     undefined: str | None = None
-    most: float = np.inf
 
 
 class Metric(NamedTuple):
-    """kind: a "performance" metric has one key for each model, ending in `_a` and `_b`."""
+    """kind: a "performance" metric has one key for each model, ending in `_a` and `_b`.
+
+    domain: the values that it can take. Its intervals and noise ranges stay within them.
+    """
 
     title: str
     meaning: str
     kind: Literal["attribution", "score", "decision", "performance"] = "attribution"
     better: Literal["higher", "lower"] | None = None
     mean: Mean | None = None
+    domain: tuple[float, float] = (0.0, np.inf)
 
 
+_SHARE, _CORRELATION, _ANY = (0.0, 1.0), (-1.0, 1.0), (-np.inf, np.inf)
 NO_CHANGE = "No attribution changed."
 NO_LABELS = "There are no labels. Pass y (--target)."
 
@@ -42,28 +46,50 @@ def _codf(pair: Pair, rows: np.ndarray) -> Floats:
 
 
 STANDARD = {
-    "accuracy": Metric("Accuracy", "Share of right decisions", "performance", "higher"),
-    "macro_f1": Metric("Macro F1", "F1, averaged over classes", "performance", "higher"),
+    "accuracy": Metric(
+        "Accuracy", "Share of right decisions", "performance", "higher", domain=_SHARE
+    ),
+    "macro_f1": Metric(
+        "Macro F1", "F1, averaged over classes", "performance", "higher", domain=_SHARE
+    ),
     "macro_precision": Metric(
-        "Macro precision", "Precision, averaged over classes", "performance", "higher"
+        "Macro precision",
+        "Precision, averaged over classes",
+        "performance",
+        "higher",
+        domain=_SHARE,
     ),
     "auc": Metric(
-        "AUC", "Area under the ROC curve, one class against the rest", "performance", "higher"
+        "AUC",
+        "Area under the ROC curve, one class against the rest",
+        "performance",
+        "higher",
+        domain=_SHARE,
     ),
     "log_loss": Metric("Log loss", "Mean surprise at the label, in nats", "performance", "lower"),
     "rmse": Metric("RMSE", "Root of the mean squared error", "performance", "lower"),
     "mae": Metric("MAE", "Mean absolute error", "performance", "lower"),
-    "r2": Metric("R²", "Share of the target's variance explained", "performance", "higher"),
+    "r2": Metric(
+        "R²",
+        "Share of the target's variance explained",
+        "performance",
+        "higher",
+        domain=(-np.inf, 1.0),
+    ),
 }
 
 METRICS = {
-    "bac": Metric("BAC", "How closely the change in explanation follows the change in score"),
+    "bac": Metric(
+        "BAC",
+        "How closely the change in explanation follows the change in score",
+        domain=_CORRELATION,
+    ),
     "dce": Metric(
         "DCE",
         "Score change that the features do not account for",
         mean=Mean(lambda pair: metrics.row_dce(pair.delta, pair.delta_score)),
     ),
-    "baseline_shift": Metric("Baseline shift", "B's base value minus A's", "score"),
+    "baseline_shift": Metric("Baseline shift", "B's base value minus A's", "score", domain=_ANY),
     "dce_residual": Metric(
         "DCE residual",
         "DCE once the baseline shift is taken out",
@@ -75,7 +101,8 @@ METRICS = {
     "delta_topk": Metric(
         "ΔTopK",
         "Share of a row's change in its k most changed features",
-        mean=Mean(lambda pair: metrics.row_delta_topk(pair.change, pair.terms.top_k), NO_CHANGE, 1),
+        mean=Mean(lambda pair: metrics.row_delta_topk(pair.change, pair.terms.top_k), NO_CHANGE),
+        domain=_SHARE,
     ),
     "delta_entropy": Metric(
         "ΔEntropy",
@@ -88,25 +115,26 @@ METRICS = {
         mean=Mean(
             lambda pair: metrics.row_rank_overlap(*pair.importance, pair.terms.top_k),
             "Every attribution is zero under both models.",
-            1,
         ),
+        domain=_SHARE,
     ),
-    "rank_overlap_median": Metric("Median rank overlap", "The same for the median row"),
+    "rank_overlap_median": Metric(
+        "Median rank overlap", "The same for the median row", domain=_SHARE
+    ),
     "jsd": Metric(
         "JSD",
         "How far importance has been redistributed, in nats",
         mean=Mean(
             lambda pair: metrics.row_jsd(*pair.importance),
             "In every row, all the attributions of A or of B are zero.",
-            np.log(2),
         ),
+        domain=(0.0, np.log(2)),
     ),
     "codf_fix": Metric(
         "COΔF, fixes",
         "Share of the change on relevant features, where B fixes",
-        mean=Mean(
-            lambda pair: _codf(pair, pair.fix), "B fixes no row whose attributions changed.", 1
-        ),
+        mean=Mean(lambda pair: _codf(pair, pair.fix), "B fixes no row whose attributions changed."),
+        domain=_SHARE,
     ),
     "codf_reg": Metric(
         "COΔF, regressions",
@@ -114,8 +142,8 @@ METRICS = {
         mean=Mean(
             lambda pair: _codf(pair, pair.regression),
             "B breaks no row whose attributions changed.",
-            1,
         ),
+        domain=_SHARE,
     ),
     "stability": Metric("Stability", "Movement of Δφ per unit of input noise, at σ = 0.01"),
     "stability_05": Metric("Stability at 0.05", "The same at σ = 0.05"),
@@ -128,9 +156,15 @@ METRICS = {
         "score",
         mean=Mean(lambda pair: pair.abs_delta_score),
     ),
-    "score_slope": Metric("Score slope", "Slope of B's score on A's; 1 is no rescaling", "score"),
-    "score_correlation": Metric("Score correlation", "Correlation of B's score with A's", "score"),
-    "flip_rate": Metric("Flip rate", "Share of rows whose decision differs", "decision"),
+    "score_slope": Metric(
+        "Score slope", "Slope of B's score on A's; 1 is no rescaling", "score", domain=_ANY
+    ),
+    "score_correlation": Metric(
+        "Score correlation", "Correlation of B's score with A's", "score", domain=_CORRELATION
+    ),
+    "flip_rate": Metric(
+        "Flip rate", "Share of rows whose decision differs", "decision", domain=_SHARE
+    ),
     "fixes": Metric("Fixes", "Rows that were wrong and are now right", "decision", "higher"),
     "regressions": Metric(
         "Regressions", "Rows that were right and are now wrong", "decision", "lower"

@@ -4,6 +4,10 @@ from typing import Literal
 
 from deltaig.compare.records import Record
 
+# A figure that rests on fewer rows than this comes close to showing one of them. No finding names
+# a value that so few rows have, since findings are shown to readers who may not see the rows.
+SMALLEST_GROUP = 10
+
 
 class Noise(Record):
     """What retraining alone does, from the twins.

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from deltaig.compare.result import Result
 from deltaig.compare.summary import Summary
+from deltaig.compare.verdict_records import SMALLEST_GROUP
 from deltaig.report.charts import decisions, features, scores
 from deltaig.report.charts.dependence import dependence
 from deltaig.report.charts.outputs import which_output
@@ -14,7 +15,7 @@ from deltaig.report.charts.shapes import Chart, NoChart
 from deltaig.report.contents import provenance, readings, tables
 from deltaig.report.contents.overview import NO_LABELS, NO_TWINS, overview
 from deltaig.report.contents.rows import most_changed
-from deltaig.report.privacy import SMALLEST_GROUP, without_rows
+from deltaig.report.privacy import without_rows
 from deltaig.report.templating import environment
 from deltaig.text import count, units
 

@@ -1,10 +1,9 @@
 """What may be shown to a reader who may not see single rows."""
 
 from deltaig.compare.summary import Summary
-from deltaig.compare.verdict_records import RuleResult
+from deltaig.compare.verdict_records import SMALLEST_GROUP, RuleResult
 
-# A figure that rests on fewer rows than this comes close to showing one of them.
-SMALLEST_GROUP = 10
+_WITHHELD = f"The outcome is about a group of under {SMALLEST_GROUP} rows, so it is left out here."
 
 
 def without_rows(summary: Summary) -> Summary:
@@ -14,12 +13,6 @@ def without_rows(summary: Summary) -> Summary:
     notes = summary.notes
     for entry in summary.counts.unseen:
         notes = [note.replace(f" ({', '.join(entry.examples)})", "") for note in notes]
-    findings = [
-        finding.model_copy(update={"text": _withheld("This finding"), "numbers": {}})
-        if finding.segment in small
-        else finding
-        for finding in summary.findings
-    ]
     policy = summary.policy
     if policy is not None:
         quotes = [f"where {rule} " for rule in small]
@@ -30,7 +23,6 @@ def without_rows(summary: Summary) -> Summary:
             "counts": summary.counts.model_copy(update={"unseen": unseen}),
             "levels": [level for level in summary.levels if level.rows >= SMALLEST_GROUP],
             "segments": [segment for segment in summary.segments if segment.rule not in small],
-            "findings": findings,
             "policy": policy,
             "notes": notes,
         }
@@ -40,8 +32,4 @@ def without_rows(summary: Summary) -> Summary:
 def _rule_without(quotes: list[str], rule: RuleResult) -> RuleResult:
     if not any(quote in rule.text for quote in quotes):
         return rule
-    return rule.model_copy(update={"text": _withheld("The outcome"), "value": None})
-
-
-def _withheld(subject: str) -> str:
-    return f"{subject} is about a group of under {SMALLEST_GROUP} rows, so it is left out here."
+    return rule.model_copy(update={"text": _WITHHELD, "value": None})

@@ -7,7 +7,7 @@ import numpy as np
 from deltaig.compare.findings.case import Case, Ranked, Tier, severity
 from deltaig.compare.records import Feature
 from deltaig.compare.segments.rules import Field
-from deltaig.compare.verdict_records import Finding
+from deltaig.compare.verdict_records import SMALLEST_GROUP, Finding
 from deltaig.text import number, percent
 
 _MOST_FEATURES = 3
@@ -177,7 +177,9 @@ def _swapped_labels(case: Case, line: Feature) -> tuple[str, str] | None:
     # expected[u, v] is how the scores of u's rows move if B takes them for v.
     expected = effects[None] - effects[:, None]
     gaps = np.abs(expected).sum(axis=2)
-    fits = (np.abs(moves[:, None] - expected).sum(axis=2) < 0.6 * gaps) & (counts[:, None] >= 5)
+    fits = (np.abs(moves[:, None] - expected).sum(axis=2) < 0.6 * gaps) & (
+        counts[:, None] >= SMALLEST_GROUP
+    )
     explained = np.where(fits & fits.T, gaps * (counts[:, None] + counts) / len(rows), 0.0)
     if explained.max() < 0.5 * line.mean_abs_delta:
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from deltaig.arrays import Floats, Mask
-from deltaig.compare.catalog import STANDARD
+from deltaig.compare.catalog import METRICS, STANDARD
 from deltaig.compare.evidence import Evidence, Figures
 from deltaig.compare.noise.limits import change_range, freedom, least_kept, size_limit, value_range
 from deltaig.compare.pair import Pair, Side
@@ -28,12 +28,12 @@ LEAST_ROWS = 0.01
 LEAST_LOSS = 0.02
 # The metrics whose value is 1, and not 0, when nothing has changed.
 UNIT_METRICS = ("rank_overlap", "rank_overlap_median", "score_slope", "score_correlation")
-# Leaving their range is no alarm. They describe a change of any size, repeat other metrics, or
-# jump when a trifling feature comes or goes.
+# These describe a change of any size, and have no value when nothing has changed.
+SHAPE_METRICS = ("bac", "delta_topk", "delta_entropy", "codf_fix", "codf_reg")
+# Leaving their range is no alarm. The others repeat a metric, or jump with a trifling feature.
 _QUIET_METRICS = (
-    *("bac", "delta_topk", "delta_entropy", "codf_fix", "codf_reg"),
-    *("dce", "fixes", "regressions"),
-    *("rank_overlap", "rank_overlap_median"),
+    *SHAPE_METRICS,
+    *("dce", "fixes", "regressions", "rank_overlap", "rank_overlap_median"),
 )
 
 Range = tuple[float | None, float | None]
@@ -173,9 +173,10 @@ class Floor:
             else:
                 low, high = self._range(key, values, ways, summary)
             drift = 0.0 if whole is None or seen[0] is None else whole - start - seen[0]
+            least, most = _domain(key, summary)
             ranges[key] = (
-                None if low is None else start + low + min(drift, 0.0),
-                None if high is None else start + high + max(drift, 0.0),
+                None if low is None else max(start + low + min(drift, 0.0), least),
+                None if high is None else min(start + high + max(drift, 0.0), most),
             )
         return ranges
 
@@ -241,6 +242,17 @@ def outside(value: float | None, limits: Range) -> bool:
     if value is None:
         return False
     return (low is not None and value < low) or (high is not None and value > high)
+
+
+def _domain(key: str, summary: Summary) -> tuple[float, float]:
+    """The values that a metric can take here, and the one that rounding may have given it."""
+    least, most = METRICS[key].domain
+    if key in ("fixes", "regressions"):
+        most = summary.counts.labelled
+    elif key == "delta_entropy":
+        most = np.log(len(summary.features))
+    value = summary.metrics[key]
+    return (least, most) if value is None else (min(least, value), max(most, value))
 
 
 def _mean_probability(side: Side) -> Floats:

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from deltaig.compare.findings.ranking import CODES
-from deltaig.compare.noise.floor import UNIT_METRICS, Range, outside
+from deltaig.compare.noise.floor import SHAPE_METRICS, UNIT_METRICS, Range, outside
 from deltaig.compare.policy.rules import (
     EVERY,
     Bound,
@@ -18,7 +18,7 @@ from deltaig.compare.policy.rules import (
 )
 from deltaig.compare.segments.found import LEAST_ROWS
 from deltaig.compare.summary import Summary
-from deltaig.compare.verdict_records import PolicyResult, RuleResult
+from deltaig.compare.verdict_records import SMALLEST_GROUP, PolicyResult, RuleResult
 
 if TYPE_CHECKING:
     from deltaig.compare.result import Result
@@ -103,6 +103,8 @@ def _metric(rule: Rule, summary: Summary) -> Iterator[_Figure]:
     ranges = {} if summary.noise is None else summary.noise.metrics
     if key in metrics:
         start = metrics[key[:-1] + "a"] if key.endswith("_b") else float(key in UNIT_METRICS)
+        if key in SHAPE_METRICS and key in ranges:
+            start = sum(end or 0.0 for end in ranges[key]) / 2
         reason = summary.undefined.get(key, "")
         yield _Figure(key, metrics[key], ranges.get(key), start or 0.0, reason)
         return
@@ -164,7 +166,8 @@ def _segments(rule: Rule, summary: Summary) -> Iterator[_Figure]:
     if rule.subject != EVERY:
         if not chosen:
             named = [s for s in summary.segments if s.source == "named"]
-            known = [*(s.columns[0] for s in named), *(s.rule for s in named)]
+            known = [s.columns[0] for s in named]
+            known += [s.rule for s in named if s.size >= SMALLEST_GROUP]
             hint = f" {suggestion(rule.subject, known)}" if known else ""
             reason = f"The audit has no such segment: name its column in segment_by.{hint}"
             yield _Figure(rule.name, None, reason=reason)

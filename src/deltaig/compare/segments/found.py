@@ -27,6 +27,7 @@ from deltaig.compare.verdict_records import Segment
 Kind = Literal["harm", "flips", "score_change"]
 
 LEAST_ROWS = 60
+# With half as many again to confirm it, a rule names no value of under `SMALLEST_GROUP` rows.
 _LEAST_IN_HALF, _LEAST_SHARE = 8, 0.01
 _MOST_FEATURES, _MOST_UNREAD = 48, 24
 _MOST_OF_A_KIND = 3
@@ -107,7 +108,9 @@ class Segmenter:
             limit = change_range(rates, 2 * _NOISE_LEVEL, least)[1]
         else:
             limit = float(size_limit(rates, self.floor.score_freedom(rows), _NOISE_LEVEL, least))
-        return limit + max(rate - float(self._quantities[kind][:first][rows].mean()), 0.0)
+        limit += max(rate - float(self._quantities[kind][:first][rows].mean()), 0.0)
+        is_rate = kind == "flips" or (kind == "harm" and self.pair.loss_kind is None)
+        return min(limit, 1.0) if is_rate else limit
 
     def least(self, kind: Kind) -> float:
         """The smallest excess over the other rows that is worth a reader's time."""

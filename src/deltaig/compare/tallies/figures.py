@@ -53,7 +53,7 @@ def figures(tally: Tally, by_group: Tally | None, sample: Pair, ranks: RankReade
 
 def attribution_metrics(tally: Tally, sample: Pair) -> dict[str, Estimate]:
     found = {
-        key: tally.means[key].estimate((0.0, metric.mean.most), metric.mean.undefined)
+        key: tally.means[key].estimate(metric.domain, metric.mean.undefined)
         for key, metric in METRICS.items()
         if metric.mean is not None
     }

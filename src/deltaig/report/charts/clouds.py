@@ -3,8 +3,8 @@
 import numpy as np
 
 from deltaig.arrays import Floats, Index
+from deltaig.compare.verdict_records import SMALLEST_GROUP
 from deltaig.report.charts.shapes import NoChart, Series
-from deltaig.report.privacy import SMALLEST_GROUP
 
 _MOST_POINTS = 1000
 _MOST_BINS = 16

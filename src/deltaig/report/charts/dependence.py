@@ -7,12 +7,12 @@ import numpy as np
 
 from deltaig.arrays import Floats, Mask
 from deltaig.compare.result import Result
+from deltaig.compare.verdict_records import SMALLEST_GROUP
 from deltaig.errors import InputError, listing
 from deltaig.report.charts import clouds
 from deltaig.report.charts.axes import axis, bar_axis
 from deltaig.report.charts.outputs import shown_weights
 from deltaig.report.charts.shapes import A_AND_B, Axis, Bar, Bars, Key, Line, NoChart, Plot, Series
-from deltaig.report.privacy import SMALLEST_GROUP
 from deltaig.tables.table import Table
 from deltaig.text import cell_value, count, largest, not_shown, shorten, signed, units
 

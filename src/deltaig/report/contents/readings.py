@@ -123,8 +123,6 @@ def _writer(key: str, like: float | None = None) -> Callable[[float | None], str
 def _noise_range(summary: Summary, key: str) -> str:
     low, high = (summary.noise.metrics if summary.noise else {}).get(key, (None, None))
     write = _writer(key, largest([low, high]))
-    if key in (*_SHARES, "bac") and low is not None and high is not None:
-        low, high = max(low, -1.0 if key == "bac" else 0.0), min(high, 1.0)
     if low is None:
         return UNDEFINED if high is None else f"≤ {write(high)}"
     return f"≥ {write(low)}" if high is None else span((low, high), write)
