@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from deltaig.arrays import Floats
+from deltaig.compare.contender import Contender
 from deltaig.compare.pair import Pair, Side, Terms
 from deltaig.compare.records import Estimate, Feature
 from deltaig.tables.table import Table
@@ -36,6 +38,7 @@ class Evidence:
     table: the features first, in the order of `terms.features`; then the `segment_by` columns
         and any others that no model reads, but never the target or the IDs. Neither that order nor
         the order of a column's levels is the same from one run to the next: go by names and labels.
+    models, inputs: A and B, and the features alone, in the container that they came in.
     keys: a hash of each row's features, which its duplicates share. Split on its lowest bit.
     targets: as for `Pair`.
     twins: each twin under the same baseline, on the first rows only (up to 2,000). The baseline
@@ -45,6 +48,8 @@ class Evidence:
 
     terms: Terms
     table: Table
+    models: tuple[Contender, Contender]
+    inputs: Table
     keys: NDArray[np.uint64]
     targets: np.ndarray | None
     a: Side
@@ -58,6 +63,11 @@ class Evidence:
         rows = slice(min(len(first), len(second)))
         targets = None if self.targets is None else self.targets[rows]
         return Pair(self.terms, first.take(rows), second.take(rows), targets)
+
+    def rescore(self, model: int, values: Floats) -> Floats:
+        """The scores that A (0) or B (1) gives to other values of the features."""
+        scores = self.models[model].scores(self.inputs.with_values(values))
+        return scores / (self.a, self.b)[model].spread
 
     def figures(self, first: Side, second: Side) -> Figures:
         """The figures of any two sides, on the rows that both cover, as the audit computes them."""

@@ -161,6 +161,8 @@ def _conclude(
     evidence = Evidence(
         terms=terms,
         table=_all_columns(rows, lineup.features),
+        models=lineup.pair,
+        inputs=rows.table,
         keys=rows.keys,
         targets=rows.targets,
         a=rows.a,
