@@ -2,9 +2,11 @@
 
 import gzip
 import pickle
+import re
 import subprocess
 import sys
 import unicodedata
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -143,6 +145,10 @@ REFUSED = {
     "long row": (CLEAN.replace("1234.5", "1,234.5"), "row 2.*8 cells"),
     "open quote": (CLEAN.replace(",no", ',"no'), "row 2, column 'bad'.*quote is not closed"),
     "totals": (CLEAN + "Total,1234.25,123,,,,\n", "row 5.*totals"),
+    "totals behind a margin": (
+        each_line(lambda line: f",{line}", CLEAN + "Total,1234.25,123,,,,\n"),
+        "row 5, column 'id'.*totals",
+    ),
     "header only": (CLEAN.splitlines()[0] + "\n", "empty"),
     "header only, with no line end": (CLEAN.splitlines()[0], "empty"),
     "no bytes": ("", "empty"),
@@ -313,6 +319,20 @@ def test_a_workbook_with_a_notes_sheet_and_a_title(tmp_path):
         open_table(path, SCHEMA)
     with pytest.raises(InputError, match=r"row 6, column 'income': '#DIV/0!'"):
         open_table(path, SCHEMA, Format(sheet="Loans Copy")).read()
+
+
+def test_a_formula_gives_its_saved_result_and_is_refused_without_one(tmp_path):
+    written, calculated = tmp_path / "written.xlsx", tmp_path / "calculated.xlsx"
+    frame = pd.DataFrame({"n": [1, 2, 3, 4], "x": [7, "=A3*2", None, '=""']})
+    frame.to_excel(written, index=False, engine="openpyxl")
+    with pytest.raises(InputError, match=r"row 3, column 'x'.*formula"):
+        open_table(written, NUMERIC).read()
+
+    with zipfile.ZipFile(written) as before, zipfile.ZipFile(calculated, "w") as after:
+        for name in before.namelist():
+            part = re.sub(rb"(A3\*2</f>)<v[^c]*</c>", rb"\1<v>4</v></c>", before.read(name))
+            after.writestr(name, part.replace(b'<c r="B5"', b'<c r="B5" t="str"'))
+    assert cells(open_table(calculated, NUMERIC).read()) == {"x": [7, 4, None, None]}
 
 
 def test_a_workbooks_number_is_never_taken_for_thousands(tmp_path):

@@ -43,18 +43,23 @@ def survey(files: Sequence[Placed], tallies: Mapping[str, Tally]) -> tuple[Span,
 
 def _count(sheet: Sheet, positions: Mapping[str, int], tallies: Mapping[str, Tally]) -> int:
     tallied = [name for name in tallies if _holds_text(sheet, positions[name])]
-    leading = [0] if isinstance(sheet, TextSheet) else []
-    rows, first_column = 0, None
+    leading = _where_a_total_is_named(sheet)
+    rows, last_chunk = 0, []
     chunks = sheet.chunks([*(positions[name] for name in tallied), *leading])
     for columns, numbers in regrouped(chunks, max(512, CELLS_PER_CHUNK // (len(tallied) + 1))):
         rows += len(numbers)
         for name, array in zip(tallied, columns, strict=False):
             tallies[name].add(sheet.cells(array, numbers, positions[name]))
-        if leading:
-            first_column = sheet.cells(columns[-1], numbers, 0)
-    if first_column is not None:
-        _refuse_totals(first_column)
+        last_chunk = [sheet.cells(columns[len(tallied) + at], numbers, at) for at in leading]
+    for cells in last_chunk:
+        _refuse_totals(cells)
     return rows
+
+
+def _where_a_total_is_named(sheet: Sheet) -> range:
+    """The first column with a heading, and any index or margin in front of it."""
+    headed = (at for at in range(len(sheet.header)) if at not in sheet.unnamed)
+    return range(next(headed, 0) + 1 if isinstance(sheet, TextSheet) else 0)
 
 
 def _holds_text(sheet: Sheet, position: int) -> bool:

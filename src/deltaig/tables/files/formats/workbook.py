@@ -2,8 +2,8 @@
 
 import datetime
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from deltaig.tables.files.headers import MOST_TITLE_ROWS, Wanted
 
 # Parsing is slow, so a sheet of up to this many bytes is kept for the next pass.
 _MOST_KEPT = 2**26
+# A program may write formulas without their results, and these must not pass for gaps.
+_UNCALCULATED = "(a formula that no spreadsheet has calculated and saved)"
 
 
 class WorkbookSheet(TextSheet):
@@ -24,12 +26,12 @@ class WorkbookSheet(TextSheet):
         self.path, self.name = path, name
         self._kept: list[Chunk] | None = None
         with self._opened() as book:
-            sheets = {sheet.title: sheet for sheet in book.worksheets}
-            if title is not None and title not in sheets:
-                raise InputError(f"{name} has no sheet {title!r}. It has {listing(sheets)}.")
+            titles = [sheet.title for sheet in book.worksheets]
+            if title is not None and title not in titles:
+                raise InputError(f"{name} has no sheet {title!r}. It has {listing(titles)}.")
             tops = {
-                each: list(islice(_rows(sheets[each]), MOST_TITLE_ROWS + 1))
-                for each in (sheets if title is None else [title])
+                each: list(islice(self._rows(book, each), MOST_TITLE_ROWS + 1))
+                for each in (titles if title is None else [title])
             }
         tops = {each: rows for each, rows in tops.items() if any(map(any, rows))}
         if not tops:
@@ -64,7 +66,7 @@ class WorkbookSheet(TextSheet):
     def _parsed(self) -> Iterator[Chunk]:
         width, first = len(self.header), self._rows_above + 1
         with self._opened() as book:
-            below = islice(_rows(book[self._title]), self._rows_above, None)
+            below = islice(self._rows(book, self._title), self._rows_above, None)
             while rows := list(islice(below, max(1, CELLS_PER_CHUNK // width))):
                 columns = [
                     pa.array(
@@ -75,15 +77,31 @@ class WorkbookSheet(TextSheet):
                 yield Chunk(columns, np.arange(first, first + len(rows)))
                 first += len(rows)
 
+    def _rows(self, book: Any, title: str) -> Iterator[list[str]]:
+        # openpyxl gives formulas or their results. Only a formula starts the second reading.
+        with closing(self._results(title)) as results:
+            for number, row in enumerate(_cells(book[title])):
+                values = [cell.value for cell in row]
+                if formulas := [at for at, cell in enumerate(row) if cell.data_type == "f"]:
+                    saved = next(cells for other, cells in results if other == number)
+                    for at in formulas:
+                        is_lacking = saved[at].value is None and saved[at].data_type == "n"
+                        values[at] = _UNCALCULATED if is_lacking else saved[at].value
+                yield list(map(_spelled, values))
+
+    def _results(self, title: str) -> Generator[tuple[int, Any], None, None]:
+        with self._opened(results=True) as book:
+            yield from enumerate(_cells(book[title]))
+
     @contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, results: bool = False) -> Iterator[Any]:
         from openpyxl import load_workbook
 
         with self.path.open("rb") as file:
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # They are about styles, which are not read.
-                    book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+                    book = load_workbook(file, read_only=True, data_only=results, keep_links=False)
                 yield book
             except (DeltaigError, MemoryError):
                 raise
@@ -94,9 +112,9 @@ class WorkbookSheet(TextSheet):
                 ) from None
 
 
-def _rows(sheet: Any) -> Iterator[list[str]]:
+def _cells(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Some writers state too few rows, and the rest would be lost.
-    return (list(map(_spelled, row)) for row in sheet.iter_rows(values_only=True))
+    return sheet.iter_rows()
 
 
 def _spelled(value: Any) -> str:
