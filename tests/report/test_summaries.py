@@ -10,7 +10,7 @@ from rich.console import Console
 from support.reports import AWKWARD, Page, audited, awkward, complete, update, wide
 
 import deltaig as dig
-from deltaig.compare.catalog import METRICS
+from deltaig.compare.catalog import METRICS, Mean, Metric
 from deltaig.report import markdown, terminal
 from deltaig.report.contents import readings
 from deltaig.report.contents.overview import overview
@@ -127,3 +127,13 @@ def test_markdown_fits_a_pull_request():
         text = markdown.render(result)
         assert text.startswith("## Model audit: ") and len(text) < 15_000
         assert markdown.escape(result.findings[0].text) in text
+
+
+def test_a_new_metric_takes_one_entry_and_earlier_results_still_report(monkeypatch):
+    earlier = audited("regression")
+    largest = Mean(lambda pair: pair.change.max(axis=1))
+    monkeypatch.setitem(METRICS, "delta_max", Metric("ΔMax", "max {|Δφ|}", mean=largest))
+    later = dig.audit(*update("regression"), n_jobs=1)
+    assert later.metrics["delta_max"] == pytest.approx(abs(later.delta.values).max(axis=1).mean())
+    assert "max {|Δφ|}." in later.to_html() and "ΔMax" in markdown.render(later)
+    assert "ΔMax" not in earlier.to_html() + markdown.render(earlier)

@@ -25,7 +25,7 @@ NUMBERS = ["income", "debt", "age", "owner", "constant"]
 
 @dataclass
 class Family:
-    model: object
+    model: object  # An estimator, or a function from X and y to a fitted model.
     target: str = "value"
     messy: bool = False  # Whether its table has a category and gaps.
     exact: bool | None = True  # None where the route may or may not be exact.
@@ -145,5 +145,5 @@ def fitted(name):
     """The family's fitted model, its table and its targets."""
     family, (clean, messy, targets) = FAMILIES[name], tables()
     X, y = messy if family.messy else clean, targets[family.target]
-    model = family.model.fit(X, y)
+    model = getattr(family.model, "fit", family.model)(X, y)
     return family.native(model) if family.native else model, X, y

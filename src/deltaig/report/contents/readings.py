@@ -18,7 +18,7 @@ _SHAPE_NOTE = (
     "so leaving their range is no alarm."
 )
 
-# A sentence may name the fields that `reading` fills in.
+# A sentence may name the fields that `_reading` fills in. Any other metric shows its `meaning`.
 _SENTENCES = {
     "dce": "The features leave {value} {units} of a row's score change to {remainder}.",
     "baseline_shift": "The value that every score starts from moved by {value} {units}.",
@@ -50,12 +50,13 @@ def suite(summary: Summary) -> Sheet:
     ]
     lines: list[list[Cell | str]] = []
     for key, metric in METRICS.items():
-        if metric.kind == "performance":
+        # A result that was saved before a metric existed lacks it.
+        if metric.kind == "performance" or key not in summary.metrics:
             continue
         estimate = summary.estimate(key)
         write = _writer(key, largest([estimate.value, *(estimate.interval or ())]))
         above = summary.noise is not None and key in summary.noise.metrics_above
-        value = Cell(metric_text(summary, key))
+        value = Cell(_metric_text(summary, key))
         tone: Tone = "plain" if metric.better == "higher" else "bad"
         lines.append(
             [
@@ -63,15 +64,15 @@ def suite(summary: Summary) -> Sheet:
                 value._replace(tone=tone, detail="beyond noise") if above else value,
                 Cell(span(estimate.interval, write), "quiet"),
                 Cell(_noise_range(summary, key), "quiet"),
-                Cell(reading(summary, key), "quiet" if estimate.value is None else "plain"),
+                Cell(_reading(summary, key), "quiet" if estimate.value is None else "plain"),
             ]
         )
     return sheet(headings, lines, _SHAPE_NOTE if summary.noise is not None else "")
 
 
 def headline_metrics(summary: Summary) -> str:
-    defined = [key for key in _HEADLINE if summary.metrics[key] is not None]
-    return " · ".join(f"{METRICS[key].title} {metric_text(summary, key)}" for key in defined)
+    defined = [key for key in _HEADLINE if summary.metrics.get(key) is not None]
+    return " · ".join(f"{METRICS[key].title} {_metric_text(summary, key)}" for key in defined)
 
 
 def loss_in_words(summary: Summary) -> str:
@@ -92,19 +93,21 @@ def loss_in_words(summary: Summary) -> str:
     )
 
 
-def metric_text(summary: Summary, key: str) -> str:
+def _metric_text(summary: Summary, key: str) -> str:
     return shift_text(summary) if key == "baseline_shift" else _writer(key)(summary.metrics[key])
 
 
-def reading(summary: Summary, key: str) -> str:
+def _reading(summary: Summary, key: str) -> str:
     value, source = summary.metrics[key], summary.provenance
     if value is None:
         return f"Undefined. {summary.undefined.get(key, '')}".rstrip()
     if key in _WORKED_OUT:
         return _WORKED_OUT[key](summary, value)
+    if key not in _SENTENCES:
+        return f"{METRICS[key].meaning}."
     covers_all = source.top_k >= len(summary.features)
-    return _SENTENCES.get(key, METRICS[key].meaning + ".").format(
-        value=metric_text(summary, key),
+    return _SENTENCES[key].format(
+        value=_metric_text(summary, key),
         units=units(source.units),
         k=source.top_k,
         all_features=" Here that covers every feature." * covers_all,
@@ -129,13 +132,10 @@ def _noise_range(summary: Summary, key: str) -> str:
 
 
 def _bac(summary: Summary, value: float) -> str:
-    how = (
-        "closely follows"
-        if value >= HIGH_BAC
-        else "partly follows"
-        if value >= LOW_BAC
-        else "does not follow"
-    )
+    if value >= HIGH_BAC:
+        how = "closely follows"
+    else:
+        how = "partly follows" if value >= LOW_BAC else "does not follow"
     return f"The change in explanation {how} the change in score. That is alignment, not quality."
 
 
