@@ -14,10 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from deltaig.arrays import Floats, Index
-from deltaig.errors import UnsupportedModelError
 from deltaig.models.forms import Linear
 from deltaig.models.links import Link
-from deltaig.models.smooth_forms import KernelMachine, Network, Opaque, Pull, sensitivity
+from deltaig.models.smooth_forms import Network, Opaque, Pull, sensitivity
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,21 +179,11 @@ class Mixed:
 
 
 def prepend(stages: Sequence[Stage], form: Any) -> Any:
-    """The form that applies `stages` in order, and then `form`."""
+    """The form that applies `stages` in order, and then `form`, which must not be trees."""
     stages = list(stages)
-    if not stages:
-        return form
-    if isinstance(form, Mixed):
-        stages, form = [*stages, *form.stages], form.form
     if isinstance(form, Opaque):
         inner = form.raw
         return replace(form, raw=lambda points: inner(trace(stages, points)[-1]))
-    if not isinstance(form, Linear | Network | KernelMachine):
-        raise UnsupportedModelError(
-            "A pipeline step mixes columns in front of a model that has no gradient, such as "
-            "trees, so its jumps cannot be credited to the original columns. Name that step in "
-            "attribute_after to credit its outputs."
-        )
     while isinstance(form, Linear | Network) and stages and stages[-1].degree == 1:
         form = _fold(stages.pop(), form)
     if not stages:

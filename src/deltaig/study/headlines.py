@@ -27,7 +27,7 @@ def headlines(results: Results) -> list[str]:
         )
     if table.empty:
         return lines
-    lines += ["", *_by_family(table), ""]
+    lines += ["", _by_family(table), ""]
     for title, column in _EXTREMES.items():
         if table[column].notna().any():
             row = table.loc[table[column].idxmax()]
@@ -49,9 +49,8 @@ def label(keys: "pd.Series | dict[str, str]") -> str:
     return ", ".join(visible(keys[key]) for key in KEYS)
 
 
-def _by_family(table: pd.DataFrame) -> list[str]:
+def _by_family(table: pd.DataFrame) -> str:
     titles = {"delta_mag_l1": "ΔL1", "dce": "DCE", "bac": "BAC", "delta_js": "JSD"}
     means = table.groupby("algorithm", sort=False)[list(titles)].mean()
-    lines = [["Mean of", *titles.values()]]
-    lines += [[visible(family), *map(number, row)] for family, row in means.iterrows()]
-    return [f"{first:<8}" + "".join(f"{cell:>11}" for cell in rest) for first, *rest in lines]
+    shown = means.map(number).rename(index=visible, columns=titles)
+    return shown.rename_axis(index=None, columns="Mean of").to_string(col_space=9)

@@ -114,7 +114,7 @@ def _require_known_version(version: int, folder: Path) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"The result in {folder} has format_version {version}, which is newer than this "
-            f"deltaig reads (up to {FORMAT_VERSION}). Upgrade with `pip install -U deltaig`."
+            f"deltaig reads (up to {FORMAT_VERSION}). Upgrade deltaig."
         )
 
 
