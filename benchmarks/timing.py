@@ -1,8 +1,10 @@
 """Time contenders side by side, and print the ratios."""
 
+import os
 import platform
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cpuinfo
 from threadpoolctl import threadpool_limits
@@ -17,18 +19,67 @@ class Result:
     must: float | None = None
     note: str = ""
 
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
     def line(self):
-        ratio = self.theirs / self.ours
+        ratio = self.ratio
         goal = "" if self.must is None else f"{self.must:g}×" + " (missed)" * (ratio < self.must)
         return (
-            f"| {self.work} | {self.peer} | {_rounded(self.ours * 1e3)} "
-            f"| {_rounded(self.theirs * 1e3)} "
-            f"| {_rounded(ratio)}× | {goal} | {self.note} |"
+            f"| {self.work} | {self.peer} | {rounded(self.ours * 1e3)} "
+            f"| {rounded(self.theirs * 1e3)} "
+            f"| {rounded(ratio)}× | {goal} | {self.note} |"
         )
 
 
-def _rounded(number):
-    return f"{float(f'{number:.3g}'):,.10g}"
+def rounded(number, digits=3):
+    return f"{float(f'{number:.{digits}g}'):,.10g}"
+
+
+def cpu_seconds(work, budget=0.03):
+    """The least CPU time, child processes included, of as many calls as fit in the budget."""
+
+    def now():
+        spent = os.times()
+        return time.process_time() + spent.children_user + spent.children_system
+
+    times = []
+    while sum(times) < budget:
+        start = now()
+        work()
+        times.append(now() - start)
+    return min(times)
+
+
+class Estimate(NamedTuple):
+    seconds: float
+    rows: int
+
+
+class Curve:
+    """A job's time by its number of rows. `prepare(rows)` returns the call to time."""
+
+    def __init__(self, prepare, budget):
+        self._prepare, self._budget = prepare, budget
+        self._first = self._last = self._measure(1)
+
+    def at(self, size):
+        """The time, and the rows that it was scaled from. Ask for sizes in rising order."""
+        fixed = self._first.seconds
+        # The rows' own time must stand out from the noise in the fixed cost.
+        enough = max(self._budget, fixed / 2)
+        while self._last.rows < size and (added := self._last.seconds - fixed) < enough:
+            at_most = fixed if self._last.rows == 1 else max(added, fixed / 10)
+            rows = self._last.rows * max(2, min(2 * enough / at_most, 1000))
+            self._last = self._measure(size if 2 * rows > size else int(rows))
+        seconds, rows = self._last
+        if rows < size:
+            seconds += (seconds - fixed) / (rows - 1) * (size - rows)
+        return Estimate(seconds, rows)
+
+    def _measure(self, rows):
+        return Estimate(cpu_seconds(self._prepare(rows)), rows)
 
 
 def race(ours, theirs, threads=1, repeats=3):
