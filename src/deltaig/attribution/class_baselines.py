@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from deltaig.arrays import Floats, Index, Mask
+from deltaig.attribution import occlusion
 from deltaig.attribution.baseline import Baseline, as_baseline
 from deltaig.attribution.loss import Loss
 from deltaig.attribution.route import Credit, Setup
-from deltaig.attribution.routes import build_route
 from deltaig.errors import InputError, listing
 from deltaig.models.model import Model
 from deltaig.tables.convert import as_table, concat
@@ -62,11 +62,11 @@ class ClassBaselines:
         for at in np.unique(classes):
             members, own = classes == at, self._weights[at] > 0
             part = replace(setup, baseline=setup.baseline.take(own), weights=self._weights[at, own])
-            credit = build_route(part)(rows.take(members), loss and loss.take(members))
+            credit = occlusion.build(part)(rows.take(members), loss and loss.take(members))
             values = np.empty((len(rows), *credit.values.shape[1:])) if values is None else values
             values[members] = credit.values
         assert values is not None
-        return Credit(values), self._weights[classes]
+        return Credit(values, adds_up=False), self._weights[classes]
 
     def _classes_of(self, model: Model, rows: Table, scores: Floats, labels: Any) -> Index:
         if labels is None:

@@ -1,24 +1,26 @@
 """`Explainer` and `LossExplainer`: match tables to a model, run its route, and check the result."""
 
 from collections.abc import Callable, Collection, Sequence
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from deltaig.arrays import Floats, Index
+from deltaig.arrays import Floats, Index, counts_to
 from deltaig.attribution.baseline import as_baseline
 from deltaig.attribution.class_baselines import as_class_baselines
 from deltaig.attribution.explanation import Explanation
 from deltaig.attribution.groups import Groups, assign_groups
 from deltaig.attribution.loss import Loss, LossKind
-from deltaig.attribution.route import Credit, Route, Setup, in_blocks, sum_to_columns
+from deltaig.attribution.route import Credit, Route, Setup, sum_to_columns
 from deltaig.attribution.routes import build_route
 from deltaig.attribution.self_check import check_completeness, relative_tolerance, require_finite
 from deltaig.attribution.threads import thread_count
 from deltaig.errors import InputError, listing, require_choice
 from deltaig.models.categories import holds_codes
-from deltaig.models.forms import Linear, Trees
+from deltaig.models.forms import Trees
 from deltaig.models.inputs import Inputs
 from deltaig.models.links import center
 from deltaig.models.model import Model, ReadOptions
@@ -32,15 +34,16 @@ METHODS = ("ig", "shapley", "occlusion")
 
 
 class _Start(NamedTuple):
-    """The route from a baseline, and that baseline's scores.
-
-    follows_types: the cuts lie elsewhere in float32, so the baseline must take the rows' types.
-    """
+    """The route from a baseline, that baseline's scores, and their weighted mean."""
 
     setup: Setup
     route: Route
     scores: Floats
-    follows_types: bool = False
+    base: Floats
+
+    @classmethod
+    def of(cls, setup: Setup, scores: Floats) -> "_Start":
+        return cls(setup, build_route(setup), scores, (setup.weights @ scores)[None])
 
 
 class _Match(NamedTuple):
@@ -93,6 +96,7 @@ class Explainer:
     ) -> None:
         require_choice("method", method, METHODS)
         self._front: Callable[[Table], Table] = lambda table: table
+        self._fitted = model
         if attribute_after is not None:
             from deltaig.models.sklearn.pipelines.splitting import split_after
 
@@ -133,8 +137,26 @@ class Explainer:
             tolerance=tolerance,
             keep_unconverged=keep_unconverged,
         )
-        self._start = _prepare(self._setup, scores)
+        self._start = _Start.of(self._setup, scores)
         self._last: _Match | None = None
+        self._options = {
+            "method": method,
+            "probability_floor": probability_floor,
+            "output_kind": output_kind,
+            "attribute_after": attribute_after,
+            "fallback": fallback,
+            "groups": groups and deepcopy(dict(groups)),
+            "categories": categories,
+            "permutations": permutations,
+            "seed": seed,
+            "tolerance": tolerance,
+            "keep_unconverged": keep_unconverged,
+            "n_jobs": n_jobs,
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy reads the model again: what a reader or a route builds need not pickle."""
+        return partial(type(self), **self._options), (self._fitted, self._by_class or self.baseline)
 
     def __call__(self, X: Any, y: Any = None) -> Explanation:
         """Explain each row. Features follow the order of X; a column that is not read gets 0.
@@ -143,10 +165,13 @@ class Explainer:
         """
         if y is not None and self._by_class is None:
             raise InputError("Only per-class baselines and LossExplainer take y. Leave it out.")
-        return self._explain(as_table(X), y, None)
+        return self._explain(as_table(X, copy=True), y, None)
 
     def explain_scored(self, table: Table, scores: Floats | None) -> Explanation:
-        """The same, given what `model.scores` gives for these rows, which saves a model pass."""
+        """The same, given what `model.scores` gives for these rows, which saves a model pass.
+
+        The result shares the table's memory.
+        """
         return self._explain(table, None, None, scores)
 
     def _explain(
@@ -161,14 +186,15 @@ class Explainer:
         _require_one_coding(self.model, rows, start.setup.baseline)
         if self._by_class is None:
             credit, weights = start.route(rows, loss), self.baseline.weights
+            base = start.base.repeat(len(scores), axis=0)
         else:
             credit, weights = self._by_class.occlude(self._setup, rows, scores, y, loss)
-        base = np.broadcast_to(weights @ start.scores, scores.shape)
+            base = weights @ start.scores
         if loss is not None:
             base, scores, credit = _in_loss_units(loss, scores, credit, weights, start.scores)
-        elif self.model.task == "multiclass":
+        elif self.model.task == "multiclass" and not credit.is_centered:
             credit = replace(credit, values=center(credit.values))
-        if self.method != "occlusion":
+        if credit.adds_up:
             check_completeness(self._setup, match.tolerance, credit, base, scores)
         return self._package(table, match, credit, base, scores)
 
@@ -178,19 +204,20 @@ class Explainer:
             return last
         inputs, start = self._inputs, self._start
         # Even the baseline's default integer labels hold, if these are the same in another order.
-        pinned = replace(inputs, names=self._setup.names)
-        if self._setup.baseline.container == "frame" and pinned.has_names_of(table):
-            inputs = pinned
+        is_pinned = self._setup.baseline.container == table.container == "frame"
+        is_pinned = is_pinned and set(table.names) == set(self._setup.names)
+        if is_pinned:
+            inputs = replace(inputs, names=self._setup.names)
         positions = inputs.locate(table)
         rows = self._inputs.arrange(table, positions)
-        if start.follows_types:
+        if _follows_types(self._setup):
             baseline = self._setup.baseline.typed_like(rows)
             if last and baseline.columns == last.start.setup.baseline.columns:
                 start = last.start
             elif baseline is not self._setup.baseline:
                 setup = replace(self._setup, baseline=baseline)
-                start = _prepare(setup, self.model.scores(baseline))
-        is_named = table.named or inputs is pinned
+                start = _Start.of(setup, self.model.scores(baseline))
+        is_named = table.named or is_pinned
         names = self._group_names or (table.names if is_named else self._setup.names)
         tolerance = relative_tolerance(self._setup, rows)
         match = _Match(table.columns, table.container, positions, names, tolerance, start)
@@ -206,12 +233,12 @@ class Explainer:
         trailing = () if outputs == 1 else (outputs,)
 
         def to_features(values: Floats) -> Floats:
-            if self._groups is None:
+            if self._groups is not None:
+                if self._setup.groups is None:
+                    values = sum_to_columns(values, self._groups, len(names))
+            elif not counts_to(positions, len(names)):
                 read = positions >= 0
-                values = values if read.all() else values[:, read]
-                values = sum_to_columns(values, positions[read], len(names))
-            elif self._setup.groups is None:
-                values = sum_to_columns(values, self._groups, len(names))
+                values = sum_to_columns(values[:, read], positions[read], len(names))
             return values.reshape(len(table), *(row_shape or (len(names),)), *trailing)
 
         errors = credit.standard_errors
@@ -219,8 +246,7 @@ class Explainer:
             values=to_features(credit.values),
             base_values=base.reshape(-1, *trailing),
             scores=scores.reshape(-1, *trailing),
-            # The caller's array may change later, and the result must not.
-            table=replace(table, values=table.values.copy(order="K")),
+            table=table,
             feature_names=list(names),
             output_names=list(self.model.classes or range(outputs)) if trailing else None,
             scale=self._scale,
@@ -259,7 +285,7 @@ class LossExplainer(Explainer):
         self.loss = suited
 
     def __call__(self, X: Any, y: Any) -> Explanation:  # type: ignore[override]
-        table, outputs = as_table(X), self._outputs
+        table, outputs = as_table(X, copy=True), self._outputs
         if self.model.task == "regression":
             targets = numeric_targets(y, outputs, len(table))
         else:
@@ -290,14 +316,12 @@ def _in_loss_units(
     return base, loss(scores), replace(credit, size=size)
 
 
-def _prepare(setup: Setup, scores: Floats) -> _Start:
-    route, model = build_route(setup), setup.model
-    if setup.method == "occlusion" or model.why_no_ig:
-        return _Start(setup, route, scores)
-    encoding, form = model.translation
-    if isinstance(form, Linear | Trees):
-        route = in_blocks(route, len(encoding.sources))
-    return _Start(setup, route, scores, isinstance(form, Trees) and encoding.rounds)
+def _follows_types(setup: Setup) -> bool:
+    """Whether the cuts lie elsewhere in float32, so that the baseline must take the rows' types."""
+    if setup.method == "occlusion" or setup.model.why_no_ig:
+        return False
+    encoding, form = setup.model.translation
+    return isinstance(form, Trees) and encoding.rounds
 
 
 def _require_one_coding(model: Model, rows: Table, baseline: Table) -> None:

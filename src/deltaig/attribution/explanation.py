@@ -46,9 +46,9 @@ class Explanation:
 
     def __post_init__(self) -> None:
         for name in _PER_ROW:
-            if getattr(self, name) is not None:
-                frozen = np.asarray(getattr(self, name)).view()
-                frozen.flags.writeable = False
+            if (array := getattr(self, name)) is not None:
+                frozen = np.asarray(array).view()
+                frozen.setflags(write=False)
                 object.__setattr__(self, name, frozen)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:

@@ -31,7 +31,7 @@ def build(setup: Setup) -> Route:
 
         for block in mixer.blocks(len(slots)):
             add_credit(block)
-        return Credit(values)
+        return Credit(values, adds_up=False)
 
     return explain
 

@@ -1,12 +1,12 @@
 """The contract between `Explainer` and the routes that compute attributions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from deltaig.arrays import Floats, Index, Mask
+from deltaig.arrays import Floats, Index, Mask, counts_to
 from deltaig.attribution.loss import Loss
 from deltaig.models.model import Model
 from deltaig.tables.table import Table
@@ -40,11 +40,13 @@ class Setup:
 
 @dataclass(frozen=True, eq=False)
 class Credit:
-    """A route's answer: a new array of (rows, columns or groups, outputs), centered or not.
+    """A route's answer: a new array of (rows, columns or groups, outputs).
 
     size: how large the terms that add up to a score can be, for the self-check's rounding.
     error: the error that the method itself allows a row, beyond rounding.
     Both broadcast to (rows, outputs).
+    adds_up: whether the values should add up to the score, and so can be checked.
+    is_centered: whether they already sum to zero over classes, which saves a pass.
     """
 
     values: Floats
@@ -52,6 +54,8 @@ class Credit:
     size: Any = 0.0
     error: Any = 0.0
     standard_errors: Floats | None = None
+    adds_up: bool = True
+    is_centered: bool = False
 
 
 # Given a loss, a route attributes each row's loss against its target, as a single output.
@@ -73,18 +77,22 @@ def in_blocks(route: Route, width: int) -> Route:
             spread = (np.broadcast_arrays(getattr(p, name), p.values[:, 0])[0] for p in parts)
             return np.concatenate(list(spread))
 
-        values = np.concatenate([part.values for part in parts])
         errors = [part.standard_errors for part in parts if part.standard_errors is not None]
-        exact, sampled = all(part.exact for part in parts), len(errors) == len(parts)
-        standard_errors = np.concatenate(errors) if sampled else None
-        return Credit(values, exact, joined("size"), joined("error"), standard_errors)
+        return replace(
+            parts[0],
+            values=np.concatenate([part.values for part in parts]),
+            exact=all(part.exact for part in parts),
+            size=joined("size"),
+            error=joined("error"),
+            standard_errors=np.concatenate(errors) if len(errors) == len(parts) else None,
+        )
 
     return explain
 
 
 def sum_to_columns(values: Floats, sources: Index, count: int) -> Floats:
     """Add (rows, features, outputs) credit into the `count` columns that the features came from."""
-    if np.array_equal(sources, np.arange(count)):
+    if counts_to(sources, count):
         return values
     summed = np.zeros((len(values), count, values.shape[2]))
     order = np.argsort(sources, kind="stable")

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from deltaig.attribution.route import Route, Setup
+from deltaig.attribution.route import Route, Setup, in_blocks
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.forms import Linear, Trees
 
@@ -19,22 +19,26 @@ IG_ROUTES = {
 
 
 def build_route(setup: Setup) -> Route:
-    return import_module(_route_module(setup)).build(setup)
-
-
-def _route_module(setup: Setup) -> str:
-    if setup.method == "occlusion":
-        return "deltaig.attribution.occlusion"
     obstacle = setup.model.why_no_ig
-    if setup.method == "shapley" and (obstacle or not _is_additive(setup.model.translation.form)):
-        return "deltaig.attribution.shapley"
+    form = None if obstacle else setup.model.translation.form
+    if setup.method != "ig" and not _serves(form, setup.method):
+        return build_from_predictions(setup)
     if obstacle:
         raise UnsupportedModelError(
             f'{obstacle} Use method="shapley" (--method shapley), which explains any model.'
         )
-    return IG_ROUTES[type(setup.model.translation.form).__name__]
+    route = import_module(IG_ROUTES[type(form).__name__]).build(setup)
+    if isinstance(form, Linear | Trees):
+        return in_blocks(route, len(setup.model.translation.encoding.sources))
+    return route
 
 
-def _is_additive(form: object) -> bool:
-    """Whether the form's own route gives exact Shapley values too."""
-    return isinstance(form, Linear | Trees) and form.link.kind == "identity"
+def build_from_predictions(setup: Setup) -> Route:
+    """Shapley values or occlusion for any model."""
+    return import_module(f"deltaig.attribution.{setup.method}").build(setup)
+
+
+def _serves(form: object, method: str) -> bool:
+    """Whether the form's own route gives this method's exact values too."""
+    kinds = (Linear, Trees) if method == "shapley" else (Linear,)
+    return isinstance(form, kinds) and form.link.kind == "identity"

@@ -28,17 +28,14 @@ def check_completeness(
 ) -> None:
     """Raise unless base value plus attributions is the library's score, on every row."""
     miss = np.abs(np.einsum("rfo->ro", credit.values) + base - scores)
+    if (miss < relative * credit.size).all():  # The least that any row is allowed.
+        return
     size = credit.size + np.abs(scores) + np.abs(base)
     if setup.model.task == "multiclass":
         size = size.max(axis=1, keepdims=True)  # Centering spreads each class's rounding to all.
-    allowed = relative * size + credit.error
-    if (miss <= allowed).all() and np.isfinite(miss).all():
-        return
-    suspects = np.flatnonzero(~((miss <= allowed) & np.isfinite(miss)).all(axis=1))
-    # Large attributions that cancel excuse more; summing them is worth it only for suspects.
-    excuse = relative * np.abs(credit.values[suspects]).sum(axis=1)
-    fits = np.isfinite(miss[suspects]) & (miss[suspects] <= allowed[suspects] + excuse)
-    bad = suspects[~fits.all(axis=1)]
+    # Large attributions that cancel excuse more.
+    allowed = relative * (size + np.abs(credit.values).sum(axis=1)) + credit.error
+    bad = np.flatnonzero(~((miss <= allowed) & np.isfinite(miss)).all(axis=1))
     if len(bad):
         raise SelfCheckError(
             f"The attributions miss {setup.model.name}'s own prediction by up to "
@@ -56,7 +53,7 @@ def relative_tolerance(setup: Setup, rows: Table) -> float:
 
 def _precision(setup: Setup, rows: Table) -> float:
     """Libraries compute smooth functions of float32 input in float32; a tree's leaves are safe."""
-    dtypes = {column.dtype for table in (rows, setup.baseline) for column in table.columns}
+    dtypes = rows.dtypes | setup.baseline.dtypes
     is_short = any(dtype.kind == "f" and dtype.itemsize < 8 for dtype in dtypes)
     model = setup.model
     form = None if model.why_no_ig else model.translation.form

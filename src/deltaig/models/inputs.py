@@ -50,6 +50,8 @@ class Inputs:
                     "model's columns, in training order."
                 )
             return np.arange(width)
+        if table.names == self.names:
+            return np.arange(width)
         positions = {self.spelling(name): at for at, name in enumerate(table.names)}
         for at, column in enumerate(table.columns):
             if isinstance(column.key, tuple):  # XGBoost joins the levels of a MultiIndex.
@@ -73,7 +75,7 @@ class Inputs:
     def arrange(self, table: Table, positions: Index) -> Table:
         """The table as the model takes it, given what `locate` found."""
         arranged = table.select(positions)
-        absent = np.flatnonzero(positions < 0).tolist()
+        absent = [] if arranged is table else np.flatnonzero(positions < 0).tolist()
         if absent and self.names is not None:
             values, columns = arranged.values.copy(), list(arranged.columns)
             values[:, absent] = np.nan

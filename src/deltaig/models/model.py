@@ -11,7 +11,7 @@ import numpy as np
 from deltaig.arrays import FLOAT64_EPS, Floats, Index
 from deltaig.errors import DeltaigError, InputError, UnsupportedModelError, require_choice
 from deltaig.models.encoding import Encoding
-from deltaig.models.forks import fork_safe
+from deltaig.models.forks import call_fork_safe
 from deltaig.models.inputs import Inputs
 from deltaig.models.links import center
 from deltaig.tables.table import Table
@@ -80,7 +80,7 @@ class Model:
     def translation(self) -> Translation:
         return self.translate()
 
-    @property
+    @cached_property
     def why_no_ig(self) -> str | None:
         """What keeps Integrated Gradients from this model, or None if nothing does."""
         try:
@@ -92,7 +92,7 @@ class Model:
     def scores(self, table: Table) -> Floats:
         """The (rows, outputs) scores, centered if multiclass."""
         with self.blamed():
-            scores = np.asarray(fork_safe(self.predict_scores)(table), dtype=np.float64)
+            scores = np.asarray(call_fork_safe(self.predict_scores, table), dtype=np.float64)
         scores = scores.reshape(len(table), -1)
         return center(scores) if self.task == "multiclass" else scores
 
@@ -100,14 +100,14 @@ class Model:
         """The model's own decisions, as positions in `classes`, for rows with these scores."""
         if self.predict_classes is not None:
             with self.blamed():
-                return fork_safe(self.predict_classes)(table)
+                return call_fork_safe(self.predict_classes, table)
         return (scores[:, 0] > 0).astype(np.intp) if self.task == "binary" else scores.argmax(1)
 
     def probabilities(self, table: Table) -> Floats | None:
         if self.predict_probabilities is None:
             return None
         with self.blamed():
-            return fork_safe(self.predict_probabilities)(table)
+            return call_fork_safe(self.predict_probabilities, table)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

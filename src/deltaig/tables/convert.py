@@ -6,7 +6,8 @@ import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from deltaig.arrays import Floats
 from deltaig.errors import InputError, listing
 from deltaig.tables.memory import require_memory
-from deltaig.tables.table import Column, Table
+from deltaig.tables.table import Column, Columns, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +24,12 @@ _LARGEST_EXACT_INTEGER = 2.0**53
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal"}
 
 
-def as_table(data: Any, what: str = "The table") -> Table:
-    """Convert `data`. A vector, a pandas Series or a mapping of scalars is one row."""
-    table = data if isinstance(data, Table) else _convert(data, what)
+def as_table(data: Any, what: str = "The table", copy: bool = False) -> Table:
+    """Convert `data`. A vector, a pandas Series or a mapping of scalars is one row.
+
+    copy: share no memory with `data`, which its owner may change later.
+    """
+    table = data if isinstance(data, Table) else _convert(data, what, copy)
     if 0 in table.values.shape:
         lacking = "columns" if len(table) else "rows"
         raise InputError(f"{what} is empty: it has no {lacking}. Check the file or the filter.")
@@ -65,15 +69,19 @@ def _merge_column(tables: Sequence[Table], at: int, stacked: Floats) -> tuple[Co
     return Column(parts[0].key, dtype, levels), codes[len(known) :]
 
 
-def _convert(data: Any, what: str) -> Table:
+def _convert(data: Any, what: str, copy: bool) -> Table:
     if isinstance(data, np.ndarray):
-        return _from_array(data, what)
-    if hasattr(data, "tocoo"):
-        return _from_sparse(data)
-    if "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor):
+        return _from_array(data, what, copy)
+    if _is_a(data, "pandas", "DataFrame"):
+        return _from_frame(data, what, copy)
+    if _is_a(data, "polars", "DataFrame"):
+        return _from_polars(data, what, copy)
+    if _is_a(data, "torch", "Tensor"):
         tensor = data.detach().cpu()
         is_short_float = tensor.is_floating_point() and tensor.element_size() < 4
-        return _from_array((tensor.float() if is_short_float else tensor).numpy(), what)
+        return _from_array((tensor.float() if is_short_float else tensor).numpy(), what, copy)
+    if hasattr(data, "tocoo"):
+        return _from_sparse(data)
 
     import narwhals
     import pandas as pd
@@ -87,18 +95,37 @@ def _convert(data: Any, what: str) -> Table:
             raise InputError(f"{what} must have one value per row in every column.") from None
     elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         data = pd.DataFrame(list(data))
-    elif not isinstance(data, pd.DataFrame):
+    else:
         frame = narwhals.from_native(data, pass_through=True)
         if isinstance(frame, narwhals.LazyFrame):
             frame = frame.collect()
         if not isinstance(frame, narwhals.DataFrame):
             return _from_sequence(data, what)
-        if all(dtype == narwhals.Float64 for dtype in frame.schema.values()) and frame.columns:
-            # Much quicker than a conversion column by column.
-            data = pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)
-        else:
-            data = frame.to_pandas()
-    return _from_frame(data, what)
+        data = frame.to_pandas()
+    return _from_frame(data, what, copy)
+
+
+def _is_a(data: Any, library: str, name: str) -> bool:
+    """A library that has not been imported has made no objects, so it need not be."""
+    return isinstance(data, getattr(sys.modules.get(library), name, ()))
+
+
+def _from_polars(frame: Any, what: str, copy: bool) -> Table:
+    """Plain numbers are read at once, as the way through pandas costs more than a few rows do."""
+    dtypes = tuple(map(_polars_numbers().get, map(type, frame.dtypes)))
+    columns, _, whole, others = _survey(what, dtypes, *frame.columns)
+    if not others:
+        values = frame.to_numpy(writable=copy).astype(np.float64, copy=False)
+        # Gaps or huge numbers among integers change how a column is stored.
+        if not whole or (np.abs(values[:, whole]) < _LARGEST_EXACT_INTEGER).all():
+            return Table(values, columns, "frame")
+    return _from_frame(frame.to_pandas(), what, copy)
+
+
+@cache
+def _polars_numbers() -> dict[type, np.dtype]:
+    names = ("Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32")
+    return {getattr(sys.modules["polars"], name): np.dtype(name.lower()) for name in names}
 
 
 def _from_sequence(data: Any, what: str) -> Table:
@@ -110,10 +137,10 @@ def _from_sequence(data: Any, what: str) -> Table:
     is_changed = array.dtype.kind == "U" or (
         array.dtype.kind == "f" and array.ndim < 3 and _is_rounded(array[np.isfinite(array)])
     )
-    return _from_array(np.asarray(data, dtype=object) if is_changed else array, what)
+    return _from_array(np.asarray(data, dtype=object) if is_changed else array, what, True)
 
 
-def _from_array(array: np.ndarray, what: str) -> Table:
+def _from_array(array: np.ndarray, what: str, copy: bool) -> Table:
     if array.ndim == 0:
         raise InputError(
             f"{what} must be an array, a sparse matrix or a data frame, not {array.item()!r:.60}."
@@ -126,12 +153,12 @@ def _from_array(array: np.ndarray, what: str) -> Table:
         import pandas as pd
 
         if array.dtype.names is not None:
-            return _from_frame(pd.DataFrame(array), what)
-        table = _from_frame(pd.DataFrame(array, dtype=object), what)
+            return _from_frame(pd.DataFrame(array), what, copy)
+        table = _from_frame(pd.DataFrame(array, dtype=object), what, copy)
         columns = tuple(replace(c, key=f"x{at}") for at, c in enumerate(table.columns))
         return Table(table.values, columns)
-    width = int(np.prod(array.shape[1:]))
-    values = np.asarray(array, dtype=np.float64).reshape(len(array), width)
+    width = prod(array.shape[1:])
+    values = np.array(array, np.float64, copy=copy or None).reshape(len(array), width)
     columns = _numbered_columns(width, array.dtype)
     if array.dtype.kind in "iu" and _is_rounded(values):
         columns = tuple(
@@ -149,13 +176,13 @@ def _from_sparse(matrix: Any) -> Table:
     return Table(values, _numbered_columns(values.shape[1], matrix.dtype), "sparse")
 
 
-def _from_frame(frame: pd.DataFrame, what: str) -> Table:
+def _from_frame(frame: pd.DataFrame, what: str, copy: bool) -> Table:
     dtypes = (
         d if isinstance(d, np.dtype) and d.kind in "biuf" else None for d in frame.dtypes.tolist()
     )
     columns, plain, whole, others = _survey(what, tuple(dtypes), *frame.columns.tolist())
     if not others:
-        values = frame.to_numpy(np.float64)
+        values = frame.to_numpy(np.float64, copy=copy)
     else:
         values = np.empty(frame.shape, order="F")
         values[:, plain] = frame.take(plain, axis=1).to_numpy(np.float64)
@@ -185,7 +212,7 @@ def _survey(
     plain = [at for at, dtype in enumerate(dtypes) if dtype is not None]
     whole = [at for at in plain if dtypes[at].kind in "iu"]
     others = [at for at, dtype in enumerate(dtypes) if dtype is None]
-    return tuple(map(Column, keys, dtypes)), plain, whole, others
+    return Columns(map(Column, keys, dtypes)), plain, whole, others
 
 
 def _read_column(key: Any, series: pd.Series) -> tuple[Column, Floats]:
@@ -237,4 +264,4 @@ def _is_rounded(values: Floats) -> bool:
 
 @lru_cache(maxsize=16)
 def _numbered_columns(count: int, dtype: np.dtype) -> tuple[Column, ...]:
-    return tuple(Column(f"x{at}", dtype) for at in range(count))
+    return Columns(Column(f"x{at}", dtype) for at in range(count))

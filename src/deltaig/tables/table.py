@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from deltaig.arrays import Floats, Index, Mask
+from deltaig.arrays import Floats, Index, Mask, counts_to
 from deltaig.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +42,26 @@ class Column:
         return self.levels is not None or self.dtype.kind == "b"
 
 
+class Columns(tuple[Column, ...]):
+    """What follows from the columns alone is worked out once, for all tables that share them."""
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self)
+
+    @cached_property
+    def dtypes(self) -> frozenset[Any]:
+        return frozenset(column.dtype for column in self)
+
+    @cached_property
+    def categories(self) -> Mask:
+        return np.array([column.is_category for column in self], dtype=bool)
+
+    @cached_property
+    def coded(self) -> list[int]:
+        return [at for at, column in enumerate(self) if column.levels is not None]
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Rows as a float64 matrix, so that any column can be sliced, mixed and hashed alike.
@@ -58,12 +78,29 @@ class Table:
     row_shape: tuple[int, ...] | None = None
     index: Any = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.columns, Columns):
+            object.__setattr__(self, "columns", Columns(self.columns))
+
     def __len__(self) -> int:
         return len(self.values)
 
-    @cached_property
+    @property
+    def _shared(self) -> Columns:
+        return self.columns  # type: ignore[return-value]
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.columns)
+        return self._shared.names
+
+    @property
+    def dtypes(self) -> frozenset[Any]:
+        """The distinct types of the columns."""
+        return self._shared.dtypes
+
+    @property
+    def categories(self) -> Mask:
+        return self._shared.categories
 
     @property
     def named(self) -> bool:
@@ -72,14 +109,6 @@ class Table:
         if self.container == "sparse":  # Only a pipeline step's outputs come sparse and named.
             return any(key != f"x{at}" for at, key in enumerate(keys))
         return self.container == "frame" and any(key != at for at, key in enumerate(keys))
-
-    @cached_property
-    def categories(self) -> Mask:
-        return np.array([column.is_category for column in self.columns], dtype=bool)
-
-    @cached_property
-    def _coded(self) -> list[int]:
-        return [at for at, column in enumerate(self.columns) if column.levels is not None]
 
     def blocks(self, width: int) -> Iterator[Table]:
         """Runs of rows that take little memory, even if each row spreads into `width` numbers."""
@@ -94,7 +123,7 @@ class Table:
 
     def select(self, positions: Index | Sequence[int]) -> Table:
         """Keep these columns, in this order."""
-        if np.array_equal(positions, np.arange(len(self.columns))):
+        if counts_to(positions, len(self.columns)):
             return self
         columns = tuple(self.columns[at] for at in positions)
         return replace(self, values=self.values[:, positions], columns=columns, row_shape=None)
@@ -119,8 +148,8 @@ class Table:
 
     def numbers(self) -> Floats:
         """The matrix for a model that reads numbers only: numeric labels count as their value."""
-        numbers = self.values.copy() if self._coded else self.values
-        for at in self._coded:
+        numbers = self.values.copy() if self._shared.coded else self.values
+        for at in self._shared.coded:
             try:
                 numbers[:, at] = self.labels(at).astype(np.float64)
             except (TypeError, ValueError) as error:
@@ -153,10 +182,11 @@ class Table:
 
     def to_array(self) -> np.ndarray:
         """The user's values as one array, of objects if any column has levels."""
-        if self._coded:
+        if self._shared.coded:
             return self.to_frame().to_numpy(dtype=object)
-        dtypes = {column.dtype for column in self.columns}
-        array = _restore_numbers(self.values, dtypes.pop()) if len(dtypes) == 1 else self.values
+        array = (
+            _restore_numbers(self.values, *self.dtypes) if len(self.dtypes) == 1 else self.values
+        )
         return array if self.row_shape is None else array.reshape(-1, *self.row_shape)
 
     def to_frame(self) -> pd.DataFrame:
@@ -164,7 +194,7 @@ class Table:
         import pandas as pd
 
         keys = [column.key for column in self.columns]
-        if all(column.dtype == np.float64 for column in self.columns):
+        if all(dtype == np.float64 for dtype in self.dtypes):
             return pd.DataFrame(self.values, columns=keys, copy=False)
         return pd.DataFrame({key: self._series(at) for at, key in enumerate(keys)}, copy=False)
 
