@@ -246,7 +246,7 @@ class Explainer:
             values=to_features(credit.values),
             base_values=base.reshape(-1, *trailing),
             scores=scores.reshape(-1, *trailing),
-            table=table,
+            table=replace(table),  # What readers keep for the table must not live as long.
             feature_names=list(names),
             output_names=list(self.model.classes or range(outputs)) if trailing else None,
             scale=self._scale,

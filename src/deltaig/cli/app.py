@@ -1,9 +1,10 @@
 """The commands. Each imports the library inside its body, so that `--help` stays quick."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from deltaig import __version__
 from deltaig.cli.audit import audit
@@ -15,9 +16,26 @@ from deltaig.cli.study import study
 
 COMMANDS: list[Callable[..., None]] = [audit, explain, check, report, study, demo]
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        """Typer would show a type after each flag, as if it took a value."""
+        parameters = super().get_params(ctx)
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class _Group(TyperGroup, _Command):
+    pass
+
+
+app = typer.Typer(
+    cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 for command in COMMANDS:
-    app.command()(guarded(command))
+    app.command(cls=_Command)(guarded(command))
 
 
 def _show_version(asked: bool) -> None:

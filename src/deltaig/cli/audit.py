@@ -48,7 +48,7 @@ def audit(
     ] = None,
     threshold: Annotated[
         float | None,
-        Option(help="The probability at which to decide.", rich_help_panel=VERDICT),
+        Option(metavar="P", help="The probability at which to decide.", rich_help_panel=VERDICT),
     ] = None,
     relevant: Annotated[
         list[str] | None,
@@ -59,7 +59,7 @@ def audit(
         ),
     ] = None,
     top_k: Annotated[
-        int, Option(min=1, help="The k of the top-k metrics.", rich_help_panel=VERDICT)
+        int, Option(metavar="K", min=1, help="The k of the top-k metrics.", rich_help_panel=VERDICT)
     ] = 10,
     method: Annotated[
         str, Option(metavar="NAME", help="auto, ig, shapley or occlusion.", rich_help_panel=SCORES)

@@ -52,7 +52,11 @@ Sheet = Annotated[
 
 ProbabilityFloor = Annotated[
     float | None,
-    Option(help="The least probability, for models that can predict 0.", rich_help_panel=SCORES),
+    Option(
+        metavar="P",
+        help="The least probability, for models that can predict 0.",
+        rich_help_panel=SCORES,
+    ),
 ]
 OutputKind = Annotated[
     str | None,
@@ -67,11 +71,14 @@ Fallback = Annotated[
     ),
 ]
 Permutations = Annotated[
-    int | None, Option(help="The budget for sampled Shapley values.", rich_help_panel=SCORES)
+    int | None,
+    Option(metavar="N", help="The budget for sampled Shapley values.", rich_help_panel=SCORES),
 ]
 Tolerance = Annotated[
     float | None,
-    Option(help="The relative error that quadrature must meet.", rich_help_panel=SCORES),
+    Option(
+        metavar="T", help="The relative error that quadrature must meet.", rich_help_panel=SCORES
+    ),
 ]
 Groups = Annotated[
     list[str] | None,
@@ -84,13 +91,23 @@ Groups = Annotated[
     ),
 ]
 
-Seed = Annotated[int, Option(min=0, help="The seed of all sampling.", rich_help_panel=RUNNING)]
+Seed = Annotated[
+    int, Option(metavar="N", min=0, help="The seed of all sampling.", rich_help_panel=RUNNING)
+]
 BatchRows = Annotated[
     int | None,
-    Option(min=1, help="Rows in memory at a time. It changes no result.", rich_help_panel=RUNNING),
+    Option(
+        metavar="N",
+        min=1,
+        help="Rows in memory at a time. It changes no result.",
+        rich_help_panel=RUNNING,
+    ),
 ]
 Jobs = Annotated[
-    int | None, Option("--n-jobs", help="Threads; every core by default.", rich_help_panel=RUNNING)
+    int | None,
+    Option(
+        "--n-jobs", metavar="N", help="Threads; every core by default.", rich_help_panel=RUNNING
+    ),
 ]
 
 

@@ -29,7 +29,9 @@ def study(
             "--from", metavar="DIR", help="Make figures and headlines from these results, no rerun."
         ),
     ] = None,
-    n_jobs: Annotated[int | None, Option(help="Processes; one for every core by default.")] = None,
+    n_jobs: Annotated[
+        int | None, Option(metavar="N", help="Processes; one for every core by default.")
+    ] = None,
 ) -> None:
     """Run the Delta-Audit study of 45 model updates, or your own in the same layout."""
     out = out or results

@@ -1,5 +1,6 @@
 """Plain scoring functions, and estimators of other libraries that predict as scikit-learn's do."""
 
+import warnings
 from typing import Any
 
 from deltaig.errors import InputError, UnsupportedModelError
@@ -29,8 +30,11 @@ def read(model: Any, options: ReadOptions) -> Model:
 
 def _read_function(function: Any, options: ReadOptions) -> Model:
     def outputs(table: Table) -> Any:
-        # The function may write to what it is given.
-        return function(table.with_values(table.values.copy()).to_native())
+        with warnings.catch_warnings():
+            # Rows from any file or frame come with names, which a model inside need not know.
+            warnings.filterwarnings("ignore", "X has feature names, but", UserWarning)
+            # The function may write to what it is given.
+            return function(table.with_values(table.values.copy()).to_native())
 
     def translate(model: Model) -> Translation:
         if options.fallback is None:

@@ -84,7 +84,7 @@ def as_given(table: Table, at: int) -> Floats:
 
 def holds_codes(table: Table) -> bool:
     """Whether the table is a plain matrix, in which the boosters read categories as codes."""
-    return table.container != "frame" and all(column.levels is None for column in table.columns)
+    return table.container != "frame" and not table.coded
 
 
 def whole_codes(matrix: Floats, columns: Collection[int], rounding: Callable[..., Any]) -> Floats:

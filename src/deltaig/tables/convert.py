@@ -101,8 +101,24 @@ def _convert(data: Any, what: str, copy: bool) -> Table:
             frame = frame.collect()
         if not isinstance(frame, narwhals.DataFrame):
             return _from_sequence(data, what)
-        data = frame.to_pandas()
+        native = frame.to_native()
+        data = _arrow_to_pandas(native) if _is_a(native, "pyarrow", "Table") else frame.to_pandas()
     return _from_frame(data, what, copy)
+
+
+def _arrow_to_pandas(table: Any) -> pd.DataFrame:
+    """Arrow cannot convert categories of its extension types, such as intervals, in one step."""
+    import pyarrow as pa
+
+    spelled = []
+    for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        held = column.type.value_type if pa.types.is_dictionary(column.type) else None
+        if isinstance(held, pa.BaseExtensionType):
+            labels = pa.chunked_array([chunk.dictionary_decode() for chunk in column.chunks], held)
+            table = table.set_column(at, name, labels)
+            spelled.append(name)
+    frame = table.to_pandas()
+    return frame.astype({name: "category" for name in spelled if name in frame})
 
 
 def _is_a(data: Any, library: str, name: str) -> bool:
@@ -190,8 +206,8 @@ def _from_frame(frame: pd.DataFrame, what: str, copy: bool) -> Table:
         values, others = values.copy(order="F"), [*others, *whole]
     if others:
         read = list(columns)
-        for at in others:
-            read[at], values[:, at] = _read_column(columns[at].key, frame.iloc[:, at])
+        for at, (_, series) in zip(others, frame.take(others, axis=1).items(), strict=True):
+            read[at], values[:, at] = _read_column(columns[at].key, series)
         columns = tuple(read)
     return Table(values, columns, "frame", index=frame.index)
 
@@ -220,10 +236,16 @@ def _read_column(key: Any, series: pd.Series) -> tuple[Column, Floats]:
 
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
+    elif isinstance(series.dtype, pd.ArrowDtype) and series.dtype.name.startswith(
+        "dictionary<values=extension"
+    ):
+        import pyarrow as pa
+
+        series = _arrow_to_pandas(pa.table({"labels": series}))["labels"]
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = series.array.codes
-        return Column(key, dtype, tuple(dtype.categories)), np.where(codes < 0, np.nan, codes)
+        codes, levels = series.array.codes, tuple(dtype.categories.tolist())
+        return Column(key, dtype, levels), np.where(codes < 0, np.nan, codes)
     if dtype == np.dtype(object):
         held = pd.api.types.infer_dtype(series, skipna=True)
         if held in _NUMBER_KINDS:
@@ -236,7 +258,7 @@ def _read_column(key: Any, series: pd.Series) -> tuple[Column, Floats]:
         return Column(key, dtype, rounded=dtype.kind in "iu" and _is_rounded(values)), values
     try:
         codes, levels = _factorize(series)
-    except TypeError:
+    except (TypeError, NotImplementedError):
         raise InputError(
             f"Column {key!r} holds lists or other nested values. Drop it or flatten it."
         ) from None

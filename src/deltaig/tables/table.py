@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -110,6 +111,11 @@ class Table:
             return any(key != f"x{at}" for at, key in enumerate(keys))
         return self.container == "frame" and any(key != at for at, key in enumerate(keys))
 
+    @property
+    def coded(self) -> list[int]:
+        """The positions of the columns that have levels."""
+        return self._shared.coded
+
     def blocks(self, width: int) -> Iterator[Table]:
         """Runs of rows that take little memory, even if each row spreads into `width` numbers."""
         size = max(_NUMBERS_PER_BLOCK // max(width, 1), 1)
@@ -148,8 +154,8 @@ class Table:
 
     def numbers(self) -> Floats:
         """The matrix for a model that reads numbers only: numeric labels count as their value."""
-        numbers = self.values.copy() if self._shared.coded else self.values
-        for at in self._shared.coded:
+        numbers = self.values.copy() if self.coded else self.values
+        for at in self.coded:
             try:
                 numbers[:, at] = self.labels(at).astype(np.float64)
             except (TypeError, ValueError) as error:
@@ -182,7 +188,7 @@ class Table:
 
     def to_array(self) -> np.ndarray:
         """The user's values as one array, of objects if any column has levels."""
-        if self._shared.coded:
+        if self.coded:
             return self.to_frame().to_numpy(dtype=object)
         array = (
             _restore_numbers(self.values, *self.dtypes) if len(self.dtypes) == 1 else self.values
@@ -224,6 +230,22 @@ class Table:
             return pd.array(values, dtype="Float64").astype(column.dtype)
         except (TypeError, ValueError):
             return values
+
+
+class PerTable:
+    """A function of a table, whose result is kept for as long as that table lives."""
+
+    def __init__(self, function: Callable[[Table], Any]) -> None:
+        self._function = function
+        self._results: WeakKeyDictionary[Table, Any] = WeakKeyDictionary()
+
+    def __call__(self, table: Table) -> Any:
+        if (result := self._results.get(table)) is None:
+            result = self._results[table] = self._function(table)
+        return result
+
+    def __reduce__(self) -> tuple[type, tuple[Any]]:
+        return PerTable, (self._function,)  # Weak references cannot be sent to another process.
 
 
 def _codes(values: Floats) -> Index:

@@ -18,7 +18,7 @@ from deltaig.models.inputs import Inputs
 from deltaig.models.links import Link
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.tree_builder import require_sound
-from deltaig.tables.table import Table
+from deltaig.tables.table import PerTable, Table
 
 _BINARY_LOSSES = ("Logloss", "CrossEntropy", "Focal")
 _MULTI_LABEL_LOSSES = ("MultiLogloss", "MultiCrossEntropy")
@@ -49,7 +49,7 @@ def read(model: Any, options: ReadOptions) -> Model:
             )
         coders = dict.fromkeys(textual, _unread)
         coders |= {at: partial(_codes, model, number) for number, at in enumerate(categorical)}
-        apply = partial(coded_matrix, coders=coders)
+        apply = PerTable(partial(coded_matrix, coders=coders))
         switches = np.isin(np.arange(count), textual)
         encoding = Encoding(np.arange(count), switches, apply, lambda t: np.isnan(apply(t)))
         scale, bias = model.get_scale_and_bias()

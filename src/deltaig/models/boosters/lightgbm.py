@@ -1,6 +1,6 @@
 """Read LightGBM's scikit-learn wrappers and its native `Booster`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import lightgbm
@@ -19,7 +19,7 @@ from deltaig.models.inputs import Inputs
 from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.tree_builder import float32_cuts
-from deltaig.tables.table import Table
+from deltaig.tables.table import PerTable, Table
 
 # The link from the raw score to what `predict` returns. A custom objective has none.
 _LINKS = {
@@ -144,16 +144,18 @@ def _spelling(name: str) -> str:
     return name.replace(" ", "_")
 
 
-@dataclass(frozen=True, eq=False)
 class _Features:
     """A table as LightGBM reads it. `zero_gaps` marks the columns in which zero is missing."""
 
-    labels: Labels
-    zero_gaps: Mask
+    def __init__(self, labels: Labels, zero_gaps: Mask) -> None:
+        self.labels, self.zero_gaps = labels, zero_gaps
+        # Scores, features and gaps all need these.
+        self._coders = PerTable(labels.coders)
+        self._coded = PerTable(lambda table: coded_matrix(table, self._coders(table)))
 
     def matrix(self, table: Table) -> Any:
         """What LightGBM is handed: categories as their training codes."""
-        matrix = coded_matrix(table, self.labels.coders(table))
+        matrix = self._coded(table)
         return matrix.astype(np.float32) if _is_rounded(table) else matrix
 
     def apply(self, table: Table) -> Floats:
@@ -165,13 +167,13 @@ class _Features:
     def gaps(self, table: Table) -> Mask:
         """Also the columns that only a table shows to be categories, so that they switch."""
         gaps = np.isnan(self.apply(table))
-        gaps[:, list(self.labels.coders(table))] = True
+        gaps[:, list(self._coders(table))] = True
         return gaps
 
 
 def _is_rounded(table: Table) -> bool:
     """LightGBM rounds an array of integers to float32, but not a frame of them."""
-    return table.container == "array" and all(column.dtype.kind in "iu" for column in table.columns)
+    return table.container == "array" and all(dtype.kind in "iu" for dtype in table.dtypes)
 
 
 def _pull_back(features: Index, cuts: Floats, table: Table) -> Floats:

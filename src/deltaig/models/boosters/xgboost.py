@@ -1,6 +1,7 @@
 """Read XGBoost's scikit-learn wrappers and its native `Booster`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from deltaig.models.inputs import Inputs
 from deltaig.models.links import IDENTITY
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.tables.convert import as_table
-from deltaig.tables.table import Table
+from deltaig.tables.table import PerTable, Table
 
 # The self-check allows some dozens of epsilons, and an addition loses at most half of one.
 _ADDITIONS_PER_EPSILON = 64
@@ -149,16 +150,16 @@ def _inputs(learner: dict[str, Any], form: Linear | Trees) -> tuple[Inputs, dict
     return inputs, {at: coder for at, (_, coder) in labelled.items()}
 
 
-@dataclass(frozen=True)
 class _Features:
     """A table as XGBoost reads it. `marker` is the wrapper's `missing` value."""
 
-    coders: dict[int, Coder]
-    marker: float
+    def __init__(self, coders: dict[int, Coder], marker: float) -> None:
+        self.coders, self.marker = coders, marker
+        self._coded = PerTable(partial(coded_matrix, coders=coders))
 
     def matrix(self, table: Table) -> Floats:
         """What XGBoost is handed: categories as their training codes, absent entries as NaN."""
-        matrix = coded_matrix(table, {} if holds_codes(table) else self.coders)
+        matrix = self._coded(table) if self.coders and not holds_codes(table) else table.numbers()
         if table.container == "sparse":
             return np.where((matrix == 0) & ~np.signbit(matrix), np.nan, matrix)
         return matrix
