@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,7 +64,7 @@ def test_class_baselines_of_several_rows_under_a_loss(wine):
     model, X, y = wine
     tables = {label: X[y == label][: 2 + at] for at, label in enumerate(model.classes_)}
     tables["red"] = tables["red"][X.columns[::-1]]
-    e = dig.LossExplainer(model, tables, method="occlusion")(X, y)
+    e = pickle.loads(pickle.dumps(dig.LossExplainer(model, tables, method="occlusion")))(X, y)
     for label, table in tables.items():
         own = dig.LossExplainer(model, table, method="occlusion")(X[y == label], y[y == label])
         np.testing.assert_allclose(e.values[y == label], own.values, atol=1e-14)

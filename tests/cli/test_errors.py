@@ -104,6 +104,12 @@ def test_version():
     assert deltaig("--version") == (0, f"deltaig {__version__}\n", "")
 
 
+@pytest.mark.parametrize("command", [[], ["audit"]])
+def test_help_shows_no_value_after_a_flag(command):
+    shown = deltaig(*command, "--help").stdout
+    assert "--help" in shown and "bool" not in shown.lower()
+
+
 def test_help_loads_no_numerical_library():
     command = [sys.executable, "-X", "importtime", "-m", "deltaig", "--help"]
     run = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 from support.command_line import deltaig
 
 import deltaig as dig
@@ -39,6 +40,16 @@ def test_classes_get_a_line_each_and_text_stays_text(loans, tmp_path):
     assert written["base_value"][:3].to_numpy() == pytest.approx(scores.mean(axis=0))
     total = written["base_value"] + written[list(X)].sum(axis=1)
     assert total.to_numpy() == pytest.approx(scores.ravel())
+
+
+def test_a_model_without_names_is_noted_once(loans, tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["b", "a"])
+    X.to_csv(data := tmp_path / "t.csv", index=False)
+    model = loans.saved(Ridge().fit(X.to_numpy(), X.a), "nameless.pkl")
+    for words in (["explain", "--out", tmp_path / "out.csv"], ["audit", model]):
+        run = deltaig(*words, model, data, "--allow-pickle")
+        shown = " ".join((run.stdout + run.stderr).split())
+        assert shown.count("no column names") == 1 and "by position: 'b', 'a'" in shown
 
 
 def test_the_data_is_never_overwritten(loans):

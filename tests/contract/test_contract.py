@@ -1,5 +1,7 @@
 """What must hold for every model family."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -90,6 +92,11 @@ def test_column_order_and_threads_do_not_matter(case):
 
 def test_polars_gives_the_same(case):
     case.assert_same(case.explainer(pl.from_pandas(case.rows)).values, case.result.values)
+
+
+def test_an_explainer_can_be_pickled(case):
+    copy = pickle.loads(pickle.dumps(case.explainer))
+    case.assert_same(copy(case.rows).values, case.result.values)
 
 
 def test_loss_adds_up(case):

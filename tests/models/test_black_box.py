@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
+from sklearn.linear_model import Ridge
 
 import deltaig as dig
 from deltaig.errors import InputError, UnsupportedModelError
@@ -39,6 +40,13 @@ def test_probabilities_are_refused_unless_they_are_a_regressions_outputs():
 
 def test_logits_that_add_up_to_one_at_the_baseline_are_not_refused():
     np.testing.assert_allclose(explain(lambda rows: rows, {"a": 0.0, "b": 1.0}).scores, X.b - X.a)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_inside_a_function_does_not_warn_of_names():
+    model = Ridge().fit(X.to_numpy(), X.a)
+    explanation = explain(lambda rows: model.predict(rows))
+    np.testing.assert_allclose(explanation.values, (X * model.coef_)[["b", "a"]])
 
 
 def test_a_function_may_write_to_its_rows():

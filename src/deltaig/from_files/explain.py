@@ -112,7 +112,7 @@ def _choose_baseline(kind: Any, lineup: Lineup, passes: Passes) -> tuple[Baselin
     rows = reference.Population(survey.scores, finish_samples(scoring, survey)["pool"])
     chosen = reference.choose_reference(kind, given, rows, lineup, passes)
     words = chosen.info.description.replace("audited ", "")
-    notes = [note.replace("Model A", "The model") for note in lineup.notes if "Model A" in note]
+    notes = [note.replace("model A and model B", "the model") for note in lineup.notes]
     notes += [
         f"Column {lineup.features[at]!r} has categories that the model never saw, such as "
         f"{listing(found.examples)}, in {found.rows:,} of its rows."

@@ -103,10 +103,12 @@ def line_up(model_a: Any, model_b: Any, feed: Feed, options: Options) -> Lineup:
     for who in contenders:
         at = who.inputs_at[list(who.model.inputs.categories)]
         categories[at[at >= 0]] = True
-    notes = [
-        f"Model {who.label} has no column names, so it takes the table's columns in their order."
-        for who in by_position
-    ] + [
+    notes = []
+    if by_position:
+        models = " and ".join(f"model {who.label}" for who in by_position)
+        columns = listing(names[at] for at in by_position[0].inputs_at)
+        notes = [f"Having no column names, {models} took these by position: {columns}."]
+    notes += [
         f"Model {label} knows its classes only by number. They were read as the other model's "
         f"labels in sorted order: {listing(sorted(classes or ()))}."
         for label in guessed

@@ -1,6 +1,7 @@
 """Load skops files, trusting only types that cannot be made to run code of the file's choosing."""
 
 import json
+import sys
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -70,13 +71,12 @@ _BOOSTER_NAMES = {
 
 
 def load(path: Path, allow_pickle: bool) -> Any:
-    import skops.io
-
+    skops = _import_skops()
     with ZipFile(path) as archive:
         require_memory((sum(part.file_size for part in archive.infolist()) // 8,), "Unpacked, it")
         nodes = list(_nodes(json.loads(archive.read("schema.json"))))
         called = {_name(node) for node in nodes if node["__loader__"] != "ObjectNode"}
-        needed = skops.io.get_untrusted_types(file=path)
+        needed = skops.get_untrusted_types(file=path)
         unsafe = [name for name in needed if not _is_safe(name, called)]
         if unsafe and not allow_pickle:
             raise InputError(
@@ -87,9 +87,21 @@ def load(path: Path, allow_pickle: bool) -> Any:
         for node in nodes:
             if node["__loader__"] == "ObjectNode" and _name(node) in _BOOSTER_NAMES:
                 _check_booster(node["content"]["content"], archive)
-    model = skops.io.load(path, trusted=needed)
+    model = skops.load(path, trusted=needed)
     check_trees_within(model)
     return model
+
+
+def _import_skops() -> Any:
+    """It imports all of scikit-learn, whose adapters take seconds to load PyTorch and Dask."""
+    adapters = {f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask")}
+    hidden = adapters - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        return import_module("skops.io")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _nodes(schema: Any) -> Iterator[dict[str, Any]]:

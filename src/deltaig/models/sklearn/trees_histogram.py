@@ -16,7 +16,7 @@ from deltaig.models.inputs import Inputs
 from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import Translation
 from deltaig.models.tree_builder import CategorySets, Nodes, build_trees, require_sound
-from deltaig.tables.table import Table
+from deltaig.tables.table import PerTable, Table
 
 _LINKS = {
     "IdentityLink": IDENTITY,
@@ -34,7 +34,7 @@ def translate(estimator: Any) -> Translation:
     labels = _training_labels(estimator)
     switches = np.isin(np.arange(estimator.n_features_in_), list(labels))
     coders = {at: partial(_codes, seen) for at, seen in labels.items()}
-    apply = partial(coded_matrix, coders=coders)
+    apply = PerTable(partial(coded_matrix, coders=coders))
     encoding = Encoding(
         np.arange(len(switches)), switches, apply, lambda table: np.isnan(apply(table))
     )

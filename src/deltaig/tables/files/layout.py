@@ -1,6 +1,5 @@
 """Decide which of a file's columns are read, under which names, and in which roles."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -8,8 +7,6 @@ from typing import Any, Protocol
 from deltaig.errors import InputError, listing, repeated
 from deltaig.tables.files.formats.sheet import Sheet
 from deltaig.tables.files.headers import Header, Spelling, Wanted, tidy
-
-logger = logging.getLogger("deltaig")
 
 
 class ModelColumns(Protocol):
@@ -150,5 +147,4 @@ def _by_position(
             "another order than the other model does, so it is unclear which order is meant. "
             "Put the file's columns in training order."
         )
-    logger.warning("A model has no column names, so it takes these by position: %s.", shown)
     return features

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from deltaig.models.sklearn.pipelines.columnwise_steps import SCALERS
 from deltaig.models.sklearn.pipelines.flow import Flow, Survey
 from deltaig.models.sklearn.pipelines.tracing import is_skipped, trace, unread_columns
 from deltaig.models.sklearn.wrappers import unwrap
-from deltaig.tables.table import Table
+from deltaig.tables.table import PerTable, Table
 
 _LONG_TYPES = {np.dtype(np.float64), np.dtype(np.int64)}
 
@@ -32,11 +31,6 @@ def flatten(model: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
             yield from flatten("passthrough" if is_sampler else step, (*path, name))
     else:
         yield path, model
-
-
-class _Outputs(WeakKeyDictionary[Table, Any]):
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Outputs, ()  # Weak references cannot be sent to another process.
 
 
 class Front:
@@ -68,15 +62,12 @@ class Front:
             numeric=frozenset(survey.numeric - set(survey.categories)),
             unread=unread_columns(first, count or 0),
         )
-        self._outputs = _Outputs()
+        self._outputs = PerTable(self._run)
         self._first_on_arrays = without_names(first) if self._may_pass_arrays(first) else None
 
     def __call__(self, table: Table) -> Any:
         """The steps' output. Scores, features and gaps all need it, so it lives with the table."""
-        output = self._outputs.get(table)
-        if output is None:
-            output = self._outputs[table] = self._run(table)
-        return output
+        return self._outputs(table)
 
     def transform(self, data: Any, start: int = 0) -> Any:
         for step in self.steps[start:]:
