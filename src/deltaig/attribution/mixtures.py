@@ -20,6 +20,8 @@ from deltaig.tables.table import Table
 # Mixtures per model call: enough to hide the call's overhead, few enough to hear Ctrl-C.
 BATCH_ROWS = 2**15
 BATCH_CELLS = 2**21
+# Mixtures are made a few at a time, so that the parts stay in the processor's cache.
+_CELLS_PER_PIECE = 2**15
 # A score that moves by this share of its size has moved by more than any library's rounding.
 _BEYOND_ROUNDING = 1e-4
 
@@ -70,9 +72,14 @@ class Mixer:
         """
         scores = np.empty((len(row), self.row_scores.shape[1]))
         for first in range(0, len(row), self.batch):
-            part = slice(first, first + self.batch)
-            values = np.where(from_row(part), self.rows[row[part]], self.baseline[start[part]])
-            scores[part] = self._model.scores(self._table.with_values(values))
+            last = min(first + self.batch, len(row))
+            values = np.empty((last - first, self.rows.shape[1]))
+            step = max(1, _CELLS_PER_PIECE // values.shape[1])
+            for at in range(first, last, step):
+                part = slice(at, min(at + step, last))
+                ends, starts = self.rows.take(row[part], 0), self.baseline.take(start[part], 0)
+                _choose(from_row(part), ends, starts, out=values[at - first :][:step])
+            scores[first:last] = self._model.scores(self._table.with_values(values))
         if not np.isfinite(scores).all():
             bad = row[~np.isfinite(scores).all(axis=1)][0]
             raise InputError(
@@ -110,6 +117,14 @@ class Mixer:
                 "row alone: remove any randomness or statistic of the batch, and give the baseline "
                 "the column types of the rows."
             )
+
+
+def _choose(mask: Mask, chosen: Floats, others: Floats, out: Floats) -> None:
+    """`np.where` by way of the bits, which is quicker as it does not branch on a random mask."""
+    bits, other_bits = out.view(np.int64), others.view(np.int64)
+    np.bitwise_xor(chosen.view(np.int64), other_bits, out=bits)
+    bits *= mask
+    bits ^= other_bits
 
 
 def _as_sparse(model: Model, table: Table, scores: Floats) -> Table:

@@ -102,7 +102,7 @@ class _Permutations:
     def __init__(self, setup: Setup, players: Players, pairs: Index) -> None:
         self._players, self._pairs = players, pairs
         self._start = np.repeat(np.arange(len(pairs)), pairs)
-        self._weights = setup.weights
+        self._weights = setup.weights[:, None, None, None]
         self.mixtures_per_row = 2 * len(self._start) * len(players.live)
         # A player's place comes from its name alone, so two models agree on the order of the
         # columns that they share, whatever else each reads.
@@ -113,27 +113,20 @@ class _Permutations:
         # with a single pair borrow the mean variance of the others.
         shares, repeated = np.square(setup.weights) / pairs, pairs > 1
         shares += shares[~repeated].sum() / repeated.sum()
-        self._variance_weights = np.where(repeated, shares / np.maximum(pairs - 1, 1), 0.0)
+        by_row = np.where(repeated, shares / np.maximum(pairs - 1, 1), 0.0)
+        self._variance_weights = by_row[self._start, None, None, None]
 
     def credit(self, mixer: Mixer, block: Index) -> tuple[Floats, Floats]:
         """The values and their variance, each (rows, live players, outputs)."""
-        count = len(self._players.live)
-        values, variance = np.zeros((2, len(block), count, mixer.outputs))
-        step = max(1, mixer.batch // (2 * count))
-        seen, mean = 0, 0.0
-        for first in range(0, len(self._start), step):
-            starts = self._start[first : first + step]
-            gains = self._paired_gains(mixer, block, starts, self._orders[first : first + step])
-            for gain, start in zip(gains, starts.tolist(), strict=True):
-                # Welford's update, over the pairs of one baseline row.
-                seen, surprise = seen + 1, gain - mean
-                mean = mean + surprise / seen
-                if seen > 1:
-                    variance += self._variance_weights[start] * surprise * (gain - mean)
-                if seen == self._pairs[start]:
-                    values += self._weights[start] * mean
-                    seen, mean = 0, 0.0
-        return values, np.maximum(variance, 0.0)
+        step = max(1, mixer.batch // (2 * len(self._players.live)))
+        parts = [slice(first, first + step) for first in range(0, len(self._start), step)]
+        gains = np.concatenate(
+            [self._paired_gains(mixer, block, self._start[at], self._orders[at]) for at in parts]
+        )
+        sums = np.add.reduceat(gains, np.cumsum(self._pairs) - self._pairs)
+        means = sums / self._pairs[:, None, None, None]
+        squares = np.square(gains - means[self._start]) * self._variance_weights
+        return (means * self._weights).sum(axis=0), squares.sum(axis=0)
 
     def _paired_gains(self, mixer: Mixer, block: Index, starts: Index, orders: Index) -> Floats:
         """(pairs, rows, live players, outputs): each player's mean gain in an order and back."""
@@ -141,7 +134,7 @@ class _Permutations:
         starts, orders = np.tile(starts, 2), np.concatenate([orders, orders[:, ::-1]])
         turns = np.zeros((len(orders), players.count), dtype=np.int32)
         turns[:, players.live] = np.argsort(orders, axis=1)
-        turns = turns[:, players.of_column]
+        turns = turns.take(players.of_column, axis=1)
 
         differing = players.differ(mixer.rows[block], mixer.baseline[starts])
         row, walk, turn = np.nonzero(np.take_along_axis(differing, orders[None], axis=2))
@@ -152,7 +145,9 @@ class _Permutations:
         after[inner] = mixer.mix(
             block[row[inner]],
             starts[walk[inner]],
-            lambda part: turns[walk[inner[part]]] <= turn[inner[part], None],
+            lambda part: (
+                turns.take(walk[inner[part]], 0) <= turn[inner[part], None].astype(np.int32)
+            ),
         )
         before = np.roll(after, 1, axis=0)
         before[is_first] = _start_worths(mixer, block, starts)[row[is_first], walk[is_first]]
