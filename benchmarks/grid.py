@@ -32,10 +32,13 @@ from timing import Curve, Result, cpu_seconds, print_table, rounded
 import deltaig as dig
 
 SIZES, METHODS = (1, 1000, MOST_ROWS), ("ig", "shapley", "occlusion")
-# For each size, a command and a file format.
 COMMANDS = list(itertools.product(("audit", "explain"), ("csv", "parquet")))
+# A process cannot be scaled as cheaply as a call, so each family gets a size that suits it.
+COMMAND_ROWS = {"linear": MOST_ROWS, "one-hot pipeline": MOST_ROWS, "kNN": 1, "PyTorch": 1}
+# An audit's extras work on samples, so its time is not in proportion to a few rows.
+AUDIT_BUDGETS = 8
 PREDICT_SCRIPT = """
-import numpy, pandas
+import pandas
 rows = pandas.read_{form}('rows.{form}').drop(columns='label')
 for model in [{models}]:
     {predict}
@@ -59,11 +62,11 @@ def compare(work, size, ours, theirs):
 
 
 def able_peers(case, method, expected):
-    """The peers that give as many values as we do."""
+    """The peers that give as many values as we do. Two rows show a table's layout in memory."""
     for name, read in peers_for(case, method).items():
         try:
             explain = read(case)
-            if explain(case.rows(1)).size >= expected:
+            if explain(case.rows(2)).size >= expected:
                 yield name, read, explain
         except Exception as error:  # Each peer has its own way to refuse a model.
             print(f"{name} refuses {case}: {error!r:.100}", file=sys.stderr)
@@ -84,7 +87,7 @@ def explanations(case, method, budget):
     except dig.UnsupportedModelError:
         return
     own_predict = partial(predict, case, case.model)
-    peers = list(able_peers(case, method, explainer(case.rows(1)).values.size))
+    peers = list(able_peers(case, method, explainer(case.rows(2)).values.size))
     peers = peers or [("predict", lambda _: own_predict, own_predict)]
     work = f"{case}, {case.container}, {method}"
     yield compare(f"{work}, warm", 1, warm(explainer), {name: warm(f) for name, _, f in peers})
@@ -105,22 +108,18 @@ def audits(case, budget):
         rows = case.rows(count)
         return lambda: [predict(case, model, rows) for model in pair]
 
-    result = audit(1)()
-    ours, theirs = Curve(audit, budget), {"predict": Curve(predict_both, budget)}
+    audit(2)().to_html()
+    ours, theirs = Curve(audit, AUDIT_BUDGETS * budget), {"predict": Curve(predict_both, budget)}
     for size in SIZES:
-        yield compare(f"{case}, {case.container}, audit", size, ours, theirs)
-    if case.family != "linear":  # Saving does not depend on the family.
-        return
+        yield (cell := compare(f"{case}, {case.container}, audit", size, ours, theirs))
+        if case.family == "linear":  # Saving does not depend on the family.
+            yield from saving(f"{case}, {{}}, {row_count(size)}", audit(size)(), cell.theirs)
+
+
+def saving(work, result, predicting):
     with tempfile.TemporaryDirectory() as folder:
-        for size in SIZES:
-            result, peer = audit(size)(), theirs["predict"].at(size).seconds
-            for work, call in {
-                "report": result.to_html,
-                "save": partial(result.save, folder),
-            }.items():
-                yield Result(
-                    f"{case}, {work}, {row_count(size)}", "predict", cpu_seconds(call), peer
-                )
+        for job, call in {"report": result.to_html, "save": partial(result.save, folder)}.items():
+            yield Result(work.format(job), "predict", cpu_seconds(call), predicting)
 
 
 def command_line(case, command, form, size):
@@ -164,10 +163,6 @@ def results(families, full, budget):
                     size = COMMAND_ROWS.get(family, 1000)
                     for command in COMMANDS if full else [next(commands)]:
                         yield family, "command line", command_line(case, *command, size)
-
-
-# A process cannot be scaled as cheaply as a call, so each family gets a size that suits it.
-COMMAND_ROWS = {"linear": MOST_ROWS, "one-hot pipeline": MOST_ROWS, "kNN": 1, "PyTorch": 1}
 
 
 def print_summary(cells):

@@ -43,7 +43,8 @@ def _tensor(rows):
 
 def _unifiedig(case):
     convert = _tensor if case.family == "PyTorch" else np.asarray
-    options = {"fallback": "tree_numeric", **case.options} if case.options else {}
+    has_no_route = case.options or case.family == "CatBoost"
+    options = {"fallback": "tree_numeric", **case.options} if has_no_route else {}
     explainer = unifiedig.Explainer(case.model, convert(case.baseline), **options)
     return lambda rows: explainer(convert(rows)).values
 
