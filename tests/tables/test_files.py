@@ -335,6 +335,16 @@ def test_a_formula_gives_its_saved_result_and_is_refused_without_one(tmp_path):
     assert cells(open_table(calculated, NUMERIC).read()) == {"x": [7, 4, None, None]}
 
 
+def test_a_cell_merged_over_rows_holds_for_each(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["n", "x"], [], [1, 7], [2], [3], [4], [5, 8], [], [6, 9]):
+        book.active.append(row)
+    for merged in ("B1:B2", "B3:B5", "A7:A8", "B7:B8"):
+        book.active.merge_cells(merged)
+    book.save(tmp_path / "t.xlsx")
+    assert cells(open_table(tmp_path / "t.xlsx", NUMERIC).read()) == {"x": [7, 7, 7, None, 8, 9]}
+
+
 def test_a_workbooks_number_is_never_taken_for_thousands(tmp_path):
     pd.DataFrame({"x": [1.234, "2,5", "3,5"]}).to_excel(tmp_path / "t.xlsx", index=False)
     with pytest.raises(InputError, match="row 2, column 'x'"):

@@ -1,7 +1,9 @@
 """xlsx workbooks, streamed by openpyxl. Cells become text, to be typed as a CSV's are."""
 
 import datetime
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -66,7 +68,10 @@ class WorkbookSheet(TextSheet):
     def _parsed(self) -> Iterator[Chunk]:
         width, first = len(self.header), self._rows_above + 1
         with self._opened() as book:
-            below = islice(self._rows(book, self._title), self._rows_above, None)
+            below: Iterator[list[str]] = islice(
+                self._rows(book, self._title), self._rows_above, None
+            )
+            below = _filled_down(below, first, _merged_ranges(book[self._title]))
             while rows := list(islice(below, max(1, CELLS_PER_CHUNK // width))):
                 columns = [
                     pa.array(
@@ -115,6 +120,31 @@ class WorkbookSheet(TextSheet):
 def _cells(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Some writers state too few rows, and the rest would be lost.
     return sheet.iter_rows()
+
+
+def _merged_ranges(sheet: Any) -> list[str]:
+    """They follow the rows in the XML, and openpyxl drops them when it streams."""
+    tail = b""
+    with sheet._get_source() as xml:
+        while block := xml.read(2**20):
+            tail = (tail if b"mergeCell" in tail else tail[-16:]) + block
+    return [ref.decode() for ref in re.findall(rb'mergeCell ref="([^"]+)"', tail)]
+
+
+def _filled_down(rows: Iterator[list[str]], first: int, merged: list[str]) -> Iterator[list[str]]:
+    """A cell that is merged over several rows holds for each. `first` is the first row's number."""
+    from openpyxl.utils import range_boundaries
+
+    continued = defaultdict(list)
+    for column, top, _, bottom in map(range_boundaries, merged):
+        for number in range(top + 1, bottom + 1) if top >= first else ():
+            continued[number].append(column - 1)
+    above: dict[int, str] = {}
+    for number, row in enumerate(rows, first):
+        cells = dict(enumerate(row))
+        above = cells | {at: above.get(at, "") for at in continued.get(number, ())}
+        # A row with nothing of its own only makes the one above it taller.
+        yield [above.get(at, "") for at in range(max(above) + 1)] if any(row) else row
 
 
 def _spelled(value: Any) -> str:
