@@ -14,13 +14,16 @@ from numpy.typing import ArrayLike
 
 from deltaig.arrays import FLOAT64_EPS, Floats, Mask
 from deltaig.errors import InputError
+from deltaig.models.links import softplus
 
 # Roundings allowed in a difference, and the least allowance, which long float64 sums need.
 _ROUNDINGS = 4
 _LEAST_ROUNDING = 1e-13
 # Values this close, relative to their size, are equal; this small beside their row, they are zero.
-_TIE = 1e-9
-_NEGLIGIBLE = 1e-12
+TIE = 1e-9
+NEGLIGIBLE = 1e-12
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_CACHED_SCORES = 1 << 13
 
 
 def difference(
@@ -33,9 +36,14 @@ def difference(
     """
     a, b = _alike(a, b)
     delta = b - a
-    allowed = max(_ROUNDINGS * precision, _LEAST_ROUNDING) * (_l1(a) + _l1(b))
-    delta[_l1(delta) <= allowed + 16 * FLOAT64_EPS * np.asarray(offset)] = 0.0
+    share, least = rounding(precision, offset)
+    delta[_l1(delta) <= share * (_l1(a) + _l1(b)) + least] = 0.0
     return delta
+
+
+def rounding(precision: float, offset: ArrayLike = 0.0) -> tuple[float, Floats]:
+    """What `difference` puts down to rounding: a share of the two rows' L1, plus an amount."""
+    return max(_ROUNDINGS * precision, _LEAST_ROUNDING), 16 * FLOAT64_EPS * _floats(offset)
 
 
 def magnitudes(phi: ArrayLike) -> Floats:
@@ -92,7 +100,7 @@ def row_delta_topk(delta_phi: ArrayLike, k: int = 10) -> Floats:
     sizes = magnitudes(delta_phi)
     total = sizes.sum(axis=1)
     top = total if _checked(k) >= sizes.shape[1] else np.sort(sizes, axis=1)[:, -k:].sum(axis=1)
-    return np.minimum(_ratio(top, total), 1.0)
+    return np.minimum(ratio(top, total), 1.0)
 
 
 def delta_topk(delta_phi: ArrayLike, k: int = 10) -> float | None:
@@ -114,12 +122,12 @@ def top_features(phi: ArrayLike, k: int = 10) -> Mask:
     sizes = magnitudes(phi)
     ranked = np.sort(sizes, axis=1)
     last = ranked[:, -min(_checked(k), sizes.shape[1]), None]
-    return sizes > np.maximum(last * (1 - _TIE), ranked[:, -1:] * _NEGLIGIBLE)
+    return sizes > np.maximum(last * (1 - TIE), ranked[:, -1:] * NEGLIGIBLE)
 
 
 def row_rank_overlap(phi_a: ArrayLike, phi_b: ArrayLike, k: int = 10) -> Floats:
     a, b = (top_features(phi, k) for phi in _alike(phi_a, phi_b))
-    return _ratio(np.count_nonzero(a & b, axis=1), np.count_nonzero(a | b, axis=1))
+    return ratio(np.count_nonzero(a & b, axis=1), np.count_nonzero(a | b, axis=1))
 
 
 def rank_overlap(phi_a: ArrayLike, phi_b: ArrayLike, k: int = 10) -> float | None:
@@ -135,9 +143,13 @@ def rank_overlap_median(phi_a: ArrayLike, phi_b: ArrayLike, k: int = 10) -> floa
 
 def row_jsd(phi_a: ArrayLike, phi_b: ArrayLike) -> Floats:
     a, b = map(_shares, _alike(phi_a, phi_b))
-    divergence = _entropy((a + b) / 2) - (_entropy(a) + _entropy(b)) / 2
-    divergence[divergence < 64 * FLOAT64_EPS] = 0.0  # Rounding of the entropies themselves.
-    return np.minimum(divergence, np.log(2))
+    return divergence(_entropy(a), _entropy(b), _entropy((a + b) / 2))
+
+
+def divergence(entropy_a: Floats, entropy_b: Floats, entropy_of_mean: Floats) -> Floats:
+    excess = entropy_of_mean - (entropy_a + entropy_b) / 2
+    excess[excess < 64 * FLOAT64_EPS] = 0.0  # Rounding of the entropies themselves.
+    return np.minimum(excess, np.log(2))
 
 
 def jsd(phi_a: ArrayLike, phi_b: ArrayLike) -> float | None:
@@ -150,7 +162,7 @@ def row_codf(delta_phi: ArrayLike, relevant: Any) -> Floats:
     chosen = np.zeros(sizes.shape[1], dtype=bool)
     chosen[list(relevant)] = True
     inside = sizes[:, chosen].sum(axis=1)
-    return _ratio(inside, inside + sizes[:, ~chosen].sum(axis=1))
+    return ratio(inside, inside + sizes[:, ~chosen].sum(axis=1))
 
 
 def codf(delta_phi: ArrayLike, relevant: Any, rows: Any) -> float | None:
@@ -163,7 +175,7 @@ def codf(delta_phi: ArrayLike, relevant: Any, rows: Any) -> float | None:
 
 def row_stability(delta_phi: ArrayLike, moved_delta_phi: ArrayLike, noise: ArrayLike) -> Floats:
     before, after = _alike(delta_phi, moved_delta_phi)
-    return _ratio(_l1(after - before), np.linalg.norm(_floats(noise), axis=1))
+    return ratio(_l1(after - before), np.linalg.norm(_floats(noise), axis=1))
 
 
 def stability(delta_phi: ArrayLike, moved_delta_phi: ArrayLike, noise: ArrayLike) -> float | None:
@@ -195,7 +207,7 @@ def regressions(decisions_a: ArrayLike, decisions_b: ArrayLike, labels: ArrayLik
 def correlation(x: ArrayLike, y: ArrayLike) -> float | None:
     """Pearson's correlation; None if either is constant to rounding."""
     x, y = _alike(x, y)
-    if len(x) < 2 or any(v.std() <= _TIE * np.abs(v).mean() for v in (x, y)):
+    if len(x) < 2 or any(v.std() <= TIE * np.abs(v).mean() for v in (x, y)):
         return None
     return float(np.corrcoef(x / np.abs(x).max(), y / np.abs(y).max())[0, 1])
 
@@ -213,30 +225,32 @@ def loss_slope(loss: str, scores_a: Floats, scores_b: Floats, targets: Floats) -
     sign = 1 - 2 * targets  # Measured towards the wrong class, a tiny slope keeps its digits.
     start, end = sign * scores_a, sign * scores_b
     low, width = np.minimum(start, end), np.abs(end - start)
-    at_low = np.exp(-np.logaddexp(0.0, -low))
+    at_low = np.exp(-softplus(-low))
     with np.errstate(invalid="ignore"):
         short = np.log1p(at_low * np.expm1(np.minimum(width, 1.0)))
-        rise = np.where(width < 1, short, np.logaddexp(0.0, low + width) - np.logaddexp(0.0, low))
+        rise = np.where(width < 1, short, softplus(low + width) - softplus(low))
         return sign * np.where(width > 0, rise / width, at_low)
 
 
 def _mean_softmax(start: Floats, end: Floats) -> Floats:
     """By Gauss quadrature, on pieces over which no pair of classes moves apart by more than 3."""
-    nodes, weights = np.polynomial.legendre.leggauss(8)
-    move = end - start
-    pieces = 2 ** np.clip(np.ceil(np.log2(np.ptp(move, axis=1) / 3 + 1e-300)), 0, 10).astype(int)
-    mean = np.empty_like(start)
-    for count in np.unique(pieces):
-        rows = pieces == count
-        origin, step = start[rows].T.copy(), move[rows].T.copy()
-        total = np.zeros_like(origin)
-        for piece in range(count):
-            for node, weight in zip(nodes, weights, strict=True):
-                odds = origin + step * ((piece + (node + 1) / 2) / count)
-                np.exp(odds - odds.max(axis=0), out=odds)
-                total += odds * (weight / (2 * count) / odds.sum(axis=0))
-        mean[rows] = total.T
-    return mean
+    move = (end - start).T
+    pieces = np.clip(np.ceil(np.ptp(move, axis=0) / 3), 1, 1024)
+    order, mean = np.argsort(-pieces.astype(np.int16), kind="stable"), np.empty(move.shape)
+    for rows in np.array_split(order, -(-move.size // _CACHED_SCORES)):
+        count, origin, step = pieces[rows], start.T.take(rows, axis=1), move.take(rows, axis=1)
+        step = (step - step.max(axis=0)) / count
+        # How the odds grow from the start of a piece to each node is the same in every piece.
+        growth = np.exp(np.multiply.outer((_NODES + 1) / 2, np.maximum(step, -600)))
+        total = np.zeros_like(step)
+        for piece in range(int(count[0])):
+            left = np.s_[..., : np.count_nonzero(count > piece)]
+            odds = origin[left] + piece * step[left]
+            odds = np.exp(odds - odds.max(axis=0))
+            weights = _WEIGHTS[:, None] / 2 / np.einsum("kr,nkr->nr", odds, growth[left])
+            total[left] += odds * np.einsum("nr,nkr->kr", weights, growth[left])
+        mean[:, rows] = total / count
+    return mean.T
 
 
 def _floats(array: ArrayLike) -> Floats:
@@ -260,13 +274,13 @@ def _l1(array: Floats) -> Floats:
     return np.einsum("rv->r", np.abs(array).reshape(len(array), int(np.prod(array.shape[1:]))))
 
 
-def _ratio(part: np.ndarray, whole: np.ndarray) -> Floats:
+def ratio(part: np.ndarray, whole: np.ndarray) -> Floats:
     return part / np.where(whole > 0, whole, np.nan)
 
 
 def _shares(phi: ArrayLike) -> Floats:
     sizes = magnitudes(phi)
-    return _ratio(sizes, np.einsum("rf->r", sizes)[:, None])
+    return ratio(sizes, np.einsum("rf->r", sizes)[:, None])
 
 
 def _entropy(shares: Floats) -> Floats:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from deltaig.tables.convert import as_table
-from deltaig.tables.sampling import Quotas, bucket_counts, mix, row_keys, shuffled, text_keys
+from deltaig.tables.sampling import Buckets, Quotas, mix, row_keys, shuffled, text_keys
 
 
 def keys_of(frame):
@@ -26,7 +26,7 @@ def test_keys_follow_parsed_values_and_not_their_storage():
 
 def test_choosing_from_parts_gives_the_same_sample():
     keys = keys_of(pd.DataFrame({"x": np.arange(5000.0)}))
-    quotas = Quotas.of(bucket_counts(keys), 300)
+    quotas = Quotas.of(Buckets.of(keys), 300)
     whole = keys[quotas.choose(keys, keys)]
     parts = np.concatenate([p[quotas.choose(p, p)] for p in np.array_split(keys[::-1], 7)])
     assert len(whole) == 300
@@ -37,7 +37,7 @@ def test_a_repeated_row_fills_its_share_of_a_sample_and_of_any_first_part():
     x = np.arange(30_000.0)
     x[:10_000] = -1
     keys = keys_of(pd.DataFrame({"x": x}))
-    chosen = Quotas.of(bucket_counts(keys), 3000).choose(keys, keys)
+    chosen = Quotas.of(Buckets.of(keys), 3000).choose(keys, keys)
     is_copy = x[chosen[shuffled(keys[chosen], keys[chosen])]] == -1
     assert is_copy.mean() == pytest.approx(1 / 3, abs=0.002)
     assert is_copy[:300].mean() == pytest.approx(1 / 3, abs=0.08)

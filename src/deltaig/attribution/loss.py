@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from deltaig.arrays import Floats
+from deltaig.models.links import softplus
 
 LossKind = Literal["squared_error", "log_loss"]
 
@@ -29,9 +30,12 @@ class Loss:
         if self.kind == "squared_error":
             return np.square(scores - targets).sum(axis=-1, keepdims=True)
         if scores.shape[-1] == 1:
-            return np.logaddexp(0.0, (1.0 - 2.0 * targets) * scores)
-        own = (scores * targets).sum(axis=-1, keepdims=True)
-        return np.logaddexp.reduce(scores - own, axis=-1, keepdims=True)
+            return softplus((1.0 - 2.0 * targets) * scores)
+        excess = scores - (scores * targets).sum(axis=-1, keepdims=True)
+        top = excess.max(axis=-1, keepdims=True)
+        # Without the label's own term, a tiny loss keeps its digits.
+        others = (np.exp(excess - top) * (1.0 - targets)).sum(axis=-1, keepdims=True)
+        return top + np.log1p(others + np.expm1(-top))
 
     def gradient(self, scores: Floats) -> Floats:
         """The loss's slope in each score."""

@@ -13,7 +13,8 @@ from deltaig.compare.pair import Pair
 class Mean(NamedTuple):
     """A metric that is a mean over rows. An audit tallies it and gives it an interval unasked.
 
-    per_row: its value in each row, and NaN in rows that it leaves out.
+    per_row: its value in each row, and NaN in rows that it leaves out. Any function of the pair
+        will do, as `metrics.row_delta_l1(pair.delta)` would; `pair.sweep` is only quicker.
     undefined: the reason to give if it leaves out every row.
     """
 
@@ -40,9 +41,12 @@ NO_CHANGE = "No attribution changed."
 NO_LABELS = "There are no labels. Pass y (--target)."
 
 
+def _dce(pair: Pair, shift: Floats | float = 0.0) -> Floats:
+    return metrics.row_dce(pair.sweep.total[:, None], pair.delta_score, shift)
+
+
 def _codf(pair: Pair, rows: np.ndarray) -> Floats:
-    relevant = pair.terms.relevant
-    return np.empty(0) if relevant is None else metrics.row_codf(pair.change[rows], relevant)
+    return np.empty(0) if pair.terms.relevant is None else pair.sweep.codf.compress(rows)
 
 
 STANDARD = {
@@ -87,13 +91,13 @@ METRICS = {
     "dce": Metric(
         "DCE",
         "Score change that the features do not account for",
-        mean=Mean(lambda pair: metrics.row_dce(pair.delta, pair.delta_score)),
+        mean=Mean(_dce),
     ),
     "baseline_shift": Metric("Baseline shift", "B's base value minus A's", "score", domain=_ANY),
     "dce_residual": Metric(
         "DCE residual",
         "DCE once the baseline shift is taken out",
-        mean=Mean(lambda pair: metrics.row_dce(pair.delta, pair.delta_score, pair.shift)),
+        mean=Mean(lambda pair: _dce(pair, pair.shift)),
     ),
     "delta_l1": Metric(
         "ΔL1", "Total change in a row's attributions", mean=Mean(lambda pair: pair.delta_l1)
@@ -101,19 +105,19 @@ METRICS = {
     "delta_topk": Metric(
         "ΔTopK",
         "Share of a row's change in its k most changed features",
-        mean=Mean(lambda pair: metrics.row_delta_topk(pair.change, pair.terms.top_k), NO_CHANGE),
+        mean=Mean(lambda pair: pair.sweep.delta_topk, NO_CHANGE),
         domain=_SHARE,
     ),
     "delta_entropy": Metric(
         "ΔEntropy",
         "How widely a row's change is spread, in nats",
-        mean=Mean(lambda pair: metrics.row_delta_entropy(pair.change), NO_CHANGE),
+        mean=Mean(lambda pair: pair.sweep.delta_entropy, NO_CHANGE),
     ),
     "rank_overlap": Metric(
         "Rank overlap",
         "Overlap of A's and B's top k features in a row",
         mean=Mean(
-            lambda pair: metrics.row_rank_overlap(*pair.importance, pair.terms.top_k),
+            lambda pair: pair.sweep.rank_overlap,
             "Every attribution is zero under both models.",
         ),
         domain=_SHARE,
@@ -125,7 +129,7 @@ METRICS = {
         "JSD",
         "How far importance has been redistributed, in nats",
         mean=Mean(
-            lambda pair: metrics.row_jsd(*pair.importance),
+            lambda pair: pair.sweep.jsd,
             "In every row, all the attributions of A or of B are zero.",
         ),
         domain=(0.0, np.log(2)),

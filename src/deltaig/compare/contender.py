@@ -142,8 +142,9 @@ class Witness:
             array = who.reordered(array)
             if array.ndim == 3:
                 array = sum_to_columns(array, who.features, len(table.columns))
-            # Rows lie together whatever the table's layout, so that sums round alike.
-            return np.ascontiguousarray(array if self._spread == 1 else array / self._spread)
+            else:
+                array = np.asfortranarray(array)  # NumPy is slow over a short innermost axis.
+            return array if self._spread == 1 else array / self._spread
 
         cube, errors = explanation.cube, explanation.standard_errors
         return Side(

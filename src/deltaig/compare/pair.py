@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,18 @@ from deltaig.arrays import FLOAT64_EPS, Floats, Index, Mask
 from deltaig.attribution.loss import Loss, LossKind
 from deltaig.attribution.route import sum_to_columns
 from deltaig.models.model import Task
+
+if TYPE_CHECKING:
+    from deltaig.compare.sweep import Sweep
+
+    _cached = cached_property
+else:
+
+    class _cached(cached_property):
+        """Without the lock by which Python 3.11 lets one thread at a time compute any pair's."""
+
+        def __get__(self, pair, owner=None):
+            return self if pair is None else vars(pair).setdefault(self.attrname, self.func(pair))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +58,7 @@ class Side:
 
     @property
     def own_scores(self) -> Floats:
-        return self.scores * self.spread
+        return self.scores if self.spread == 1 else self.scores * self.spread
 
     def take(self, rows: Any) -> Side:
         taken: dict[str, Any] = {name: array[rows] for name, array in self.arrays.items()}
@@ -75,6 +87,11 @@ class Terms:
     group_names: tuple[str, ...] = ()
     groups: Index | None = None
 
+    @cached_property
+    def by_name(self) -> Index:
+        """The features in the order of their names, which settles ties in any order of columns."""
+        return np.argsort(self.features)
+
 
 @dataclass(frozen=True, eq=False)
 class Pair:
@@ -92,7 +109,7 @@ class Pair:
     def __len__(self) -> int:
         return len(self.a)
 
-    @cached_property
+    @_cached
     def anchor_weights(self) -> Floats | None:
         """(rows, outputs) weights that pick each row's anchor: B's class if it has no label."""
         anchor = self.terms.anchor
@@ -108,80 +125,88 @@ class Pair:
         weights = self.anchor_weights
         return array if weights is None else np.einsum("r...o,ro->r...", array, weights)[..., None]
 
-    @cached_property
+    @_cached
     def phi(self) -> tuple[Floats, Floats]:
         """A's and B's anchored attributions, (rows, features, outputs)."""
         return self.anchored(self.a.values), self.anchored(self.b.values)
 
-    @cached_property
+    @_cached
     def scores(self) -> tuple[Floats, Floats]:
         """A's and B's anchored scores, (rows, outputs)."""
         return self.anchored(self.a.scores), self.anchored(self.b.scores)
 
-    @cached_property
-    def importance(self) -> tuple[Floats, Floats]:
-        """|φ| under A and under B, (rows, features)."""
-        return metrics.magnitudes(self.phi[0]), metrics.magnitudes(self.phi[1])
+    @_cached
+    def sweep(self) -> Sweep:
+        """What an audit needs of every row. It makes no array as large as `delta`."""
+        from deltaig.compare.sweep import sweep  # Reading a saved result should not load Numba.
 
-    @cached_property
+        terms, slopes = self.terms, self.loss_slopes if self.is_plain else None
+        rounding = metrics.rounding(terms.precision, self._score_size)
+        return sweep(self.phi, rounding, terms.top_k, terms.by_name, terms.relevant, slopes)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether Δφ is the change in the models' own attributions, over which loss is split."""
+        return self.terms.anchor is None and self.a.spread == self.b.spread == 1
+
+    @_cached
     def delta(self) -> Floats:
         """Δφ, (rows, features, outputs), and zero in rows where it is only rounding."""
-        offset = np.abs(self.a.scores).sum(axis=1) + np.abs(self.b.scores).sum(axis=1)
-        return metrics.difference(*self.phi, self.terms.precision, offset)
+        return metrics.difference(*self.phi, self.terms.precision, self._score_size)
 
-    @cached_property
+    @_cached
     def change(self) -> Floats:
         """|Δφ|, (rows, features)."""
         return metrics.magnitudes(self.delta)
 
-    @cached_property
+    @property
     def delta_l1(self) -> Floats:
-        return self.change.sum(axis=1)
+        return self.sweep.delta_l1
 
-    @cached_property
+    @_cached
     def delta_score(self) -> Floats:
         """Δf, (rows, outputs), and zero in rows where it is only rounding."""
         # A score near zero still carries the rounding of the terms that it sums.
-        terms = self.importance[0].sum(axis=1) + self.importance[1].sum(axis=1)
+        terms = self.sweep.size
         offset = terms * (self.terms.precision / FLOAT64_EPS / 4)
         change = metrics.difference(*self.scores, self.terms.precision, offset)
         # Attributions are finer than a large score, and so can show a small change to be real.
         doubtful = np.flatnonzero(~change.any(axis=1))
-        carried = np.abs(self.delta[doubtful].sum(axis=1)).sum(axis=1)
-        real = doubtful[carried > max(4 * self.terms.precision, 1e-13) * terms[doubtful]]
+        carried = np.abs(self.sweep.total[doubtful]).sum(axis=1)
+        real = doubtful[carried > metrics.rounding(self.terms.precision)[0] * terms[doubtful]]
         change[real] = self.scores[1][real] - self.scores[0][real]
         return change
 
-    @cached_property
+    @_cached
     def abs_delta_score(self) -> Floats:
         return np.abs(self.delta_score).sum(axis=1)
 
-    @cached_property
+    @_cached
     def shift(self) -> Floats:
         """B's base value minus A's, (rows, outputs)."""
         bases = self.anchored(self.a.base), self.anchored(self.b.base)
         return metrics.difference(*bases, self.terms.precision)
 
-    @cached_property
+    @_cached
     def flip(self) -> Mask | None:
         return None if self.a.decisions is None else self.a.decisions != self.b.decisions
 
-    @cached_property
+    @_cached
     def labelled(self) -> Mask:
         if self.targets is None:
             return np.zeros(len(self), dtype=bool)
         return has_label(self.targets)
 
-    @cached_property
+    @_cached
     def errors(self) -> tuple[Floats, Floats]:
         """For A and B: 1 for a wrong decision and 0 for a right one, or the mean absolute error."""
         return self._error(self.a), self._error(self.b)
 
-    @cached_property
+    @_cached
     def fix(self) -> Mask:
         return self.errors[0] - self.errors[1] > self.terms.fix_margin
 
-    @cached_property
+    @_cached
     def regression(self) -> Mask:
         return self.errors[1] - self.errors[0] > self.terms.fix_margin
 
@@ -192,7 +217,7 @@ class Pair:
             return None
         return "squared_error" if self.terms.task == "regression" else "log_loss"
 
-    @cached_property
+    @_cached
     def losses(self) -> tuple[Floats, Floats]:
         """A's and B's loss in each row; `errors` where there is no `loss_kind`."""
         if self._loss is None:
@@ -200,24 +225,31 @@ class Pair:
         with np.errstate(invalid="ignore"):  # Rows with no label.
             return self._loss(self.a.own_scores)[:, 0], self._loss(self.b.own_scores)[:, 0]
 
-    @cached_property
+    @_cached
     def loss_change(self) -> Floats:
         return self.losses[1] - self.losses[0]
 
-    @cached_property
-    def loss_terms(self) -> tuple[Floats, Floats] | None:
-        """`loss_change` split over the features, (rows, features), and the shift, (rows,)."""
-        if self._loss is None:
+    @_cached
+    def loss_slopes(self) -> Floats | None:
+        """The loss's mean slope between A's score and B's, (rows, outputs)."""
+        if (loss := self._loss) is None:
             return None
-        a, b, loss = self.a, self.b, self._loss
         with np.errstate(invalid="ignore"):  # Rows with no label.
-            slope = metrics.loss_slope(loss.kind, a.own_scores, b.own_scores, loss.targets)
-        if self.terms.anchor is None and a.spread == b.spread == 1:
-            delta = self.delta
-        else:
-            delta = b.values * b.spread - a.values * a.spread
-        shift = b.base * b.spread - a.base * a.spread
-        return np.einsum("rfo,ro->rf", delta, slope), np.einsum("ro,ro->r", shift, slope)
+            return metrics.loss_slope(loss.kind, self.a.own_scores, self.b.own_scores, loss.targets)
+
+    @_cached
+    def loss_terms(self) -> Floats | None:
+        """The features' parts in `loss_change`, (rows, features). The rest is `loss_shift`."""
+        if self.loss_slopes is None:
+            return None
+        a, b = self.a, self.b
+        delta = self.delta if self.is_plain else b.values * b.spread - a.values * a.spread
+        return np.einsum("rfo,ro->rf", delta, self.loss_slopes)
+
+    @property
+    def loss_shift(self) -> Floats | None:
+        shift = self.b.base * self.b.spread - self.a.base * self.a.spread
+        return None if self.loss_slopes is None else np.einsum("ro,ro->r", shift, self.loss_slopes)
 
     def by_group(self) -> Pair | None:
         """The same change with the features of each group summed; None if there are no groups."""
@@ -231,7 +263,11 @@ class Pair:
         terms = replace(self.terms, features=names, relevant=None, group_names=(), groups=None)
         return Pair(terms, a, b, self.targets)
 
-    @cached_property
+    @property
+    def _score_size(self) -> Floats:
+        return np.abs(self.a.scores).sum(axis=1) + np.abs(self.b.scores).sum(axis=1)
+
+    @_cached
     def _loss(self) -> Loss | None:
         if self.loss_kind is None or self.targets is None:
             return None
@@ -253,6 +289,6 @@ def loss_against(targets: np.ndarray, outputs: int) -> Loss:
     """The loss that suits these targets. It is NaN in rows with no label."""
     if targets.ndim == 2:
         return Loss("squared_error", targets)
-    one_hot = np.eye(max(outputs, 2))[targets][:, -outputs:]
+    one_hot = np.equal.outer(np.arange(max(outputs, 2))[-outputs:], targets).T.astype(np.float64)
     one_hot[targets < 0] = np.nan
     return Loss("log_loss", one_hot)

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow as pa
 
 from deltaig.attribution.baseline import Baseline
 from deltaig.attribution.explanation import Explanation
@@ -18,7 +19,6 @@ from deltaig.compare.verdict_records import Finding, Segment
 from deltaig.errors import InputError
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
 
@@ -155,7 +155,7 @@ class Result:
     @cached_property
     def _rows(self) -> pd.DataFrame:
         store = self.row_store
-        frame = (store.read() if hasattr(store, "read") else store).to_pandas()
+        frame = spelled(store.read() if hasattr(store, "read") else store).to_pandas()
         index = None if self.explained is None else self.explained.a.table.index
         return frame if index is None else frame.set_axis(index)
 
@@ -168,6 +168,12 @@ class Result:
                 "for some rows, and `Explainer(model, result.baseline)` explains any others."
             )
         return self.explained
+
+
+def spelled(lines: pa.Table) -> pa.Table:
+    """Lines with their labels and names in place of codes."""
+    plain = (f.with_type(getattr(f.type, "value_type", f.type)) for f in lines.schema)
+    return lines.cast(pa.schema(plain, lines.schema.metadata))
 
 
 def _frame(records: Sequence[Record], kind: type[Record]) -> pd.DataFrame:

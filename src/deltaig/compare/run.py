@@ -18,7 +18,7 @@ from deltaig.compare.options import Options, Progress
 from deltaig.compare.pair import Pair, Side
 from deltaig.compare.policy import Policy
 from deltaig.compare.records import Provenance
-from deltaig.compare.result import Excerpt, Explained, Result
+from deltaig.compare.result import Excerpt, Explained, Result, spelled
 from deltaig.compare.stages import extras
 from deltaig.compare.stages.alignment import Lineup, line_up
 from deltaig.compare.stages.explain import Outcome
@@ -26,17 +26,20 @@ from deltaig.compare.stages.ledger import Ledger
 from deltaig.compare.stages.plan import Plan, finish_samples, make_plan, rows_within
 from deltaig.compare.stages.summarise import Origin, summarise, with_verdict
 from deltaig.compare.storage.saving import stored_lines
-from deltaig.compare.stream.batch import Batch, join_sides, join_tables
+from deltaig.compare.stream.batch import Batch, join_tables
 from deltaig.compare.stream.feed import Feed, is_dask, open_feed
 from deltaig.compare.stream.passes import Local, Passes
 from deltaig.compare.summary import Summary
 from deltaig.compare.verdict import judge
 from deltaig.errors import DeltaigError
+from deltaig.models.forms import Linear
 from deltaig.models.read import read_model
 from deltaig.tables.table import Table
 
 _BATCH_CELLS = 1 << 20
 _BATCH_ROWS = (16, 8192)
+# Linear models get through that many rows in less time than it takes to handle a batch.
+_LINEAR_BATCH_ROWS = (16, 65_536)
 # Methods that call the model thousands of times a row report their progress in smaller steps.
 _SLOW_BATCH_ROWS = 512
 _TWIN_ROWS = 2000
@@ -72,7 +75,7 @@ def run_audit(models: Sequence[Any], X: Any, y: Any, options: Options, venue: Ve
             cluster.start(lineup.pair, venue.scratch())
             feed = feed.split(cluster.parts_wanted)
         width = max(len(lineup.features) * lineup.layout.outputs, len(feed.head.columns))
-        batch_rows = options.batch_rows or rows_within(_BATCH_CELLS, width, _BATCH_ROWS)
+        batch_rows = options.batch_rows or rows_within(_BATCH_CELLS, width, _batch_limits(lineup))
         workers = cluster or Local(lineup.pair)
         passes = Passes(
             workers, feed.parts, lineup.layout, batch_rows, venue.progress, feed.row_count
@@ -111,6 +114,12 @@ def _cluster(X: Any, venue: Venue) -> AbstractContextManager[Any]:
     from deltaig.compare.stream.cluster import connect
 
     return connect(venue.scheduler)
+
+
+def _batch_limits(lineup: Lineup) -> tuple[int, int]:
+    models = (who.model for who in lineup.pair)
+    are_linear = all(not m.why_no_ig and isinstance(m.translation.form, Linear) for m in models)
+    return _LINEAR_BATCH_ROWS if are_linear else _BATCH_ROWS
 
 
 def _are_logits(plan: Plan) -> bool:
@@ -184,22 +193,16 @@ def _all_columns(rows: Batch, features: Sequence[str]) -> Table:
 def _excerpt(rows: Batch, plan: Plan, facts: Provenance) -> Excerpt:
     lines = plan.step.writer.lines(rows, Pair(plan.step.terms, rows.a, rows.b, rows.targets))
     a, b = (_explanation(side, rows.table, plan, facts) for side in (rows.a, rows.b))
-    return Excerpt(a, b, lines.to_pandas())
+    return Excerpt(a, b, spelled(lines).to_pandas())
 
 
 def _everything(outcome: Outcome, feed: Feed, plan: Plan, facts: Provenance) -> Explained | None:
-    if not outcome.kept:
+    if not outcome.tables:
         return None
     # The copy that joining makes also keeps the result from following the caller's array.
-    table = join_tables([batch.table for batch in outcome.kept])
+    table = join_tables(outcome.tables)
     table = replace(table, index=None if feed.table is None else feed.table.index)
-    sides = [batch.a for batch in outcome.kept], [batch.b for batch in outcome.kept]
-    outcome.kept.clear()
-    explanations = []
-    for parts in sides:
-        explanations.append(_explanation(join_sides(parts), table, plan, facts))
-        parts.clear()
-    return Explained(*explanations)
+    return Explained(*(_explanation(kept.side, table, plan, facts) for kept in plan.step.kept))
 
 
 def _explanation(side: Side, table: Table, plan: Plan, facts: Provenance) -> Explanation:

@@ -102,11 +102,10 @@ def explain_file(
 
 def _choose_baseline(kind: Any, lineup: Lineup, passes: Passes) -> tuple[Baseline, str, list[str]]:
     """The baseline, the same in words, and notes on what the passes over the rows found."""
-    salts = lineup.layout.salts
     given = reference.read_baseline(kind, lineup, passes)
-    census = passes.run(CountRows(salts, lineup.features))
-    reference.require_enough_rows(kind, int(census.buckets.sum()))
-    pool = HashSample(Quotas.of(census.buckets, reference.POOL_ROWS), salts)
+    census = passes.run(CountRows(lineup.features))
+    reference.require_enough_rows(kind, int(census.buckets.counts.sum()))
+    pool = HashSample(Quotas.of(census.buckets, reference.POOL_ROWS))
     scoring = ScoreRows({"pool": pool})
     survey = passes.run(scoring)
     rows = reference.Population(survey.scores, finish_samples(scoring, survey)["pool"])

@@ -26,9 +26,9 @@ class Link:
             case "exp":
                 return np.exp(raw)
             case "sigmoid":
-                return np.exp(-np.logaddexp(0.0, -raw))
+                return np.exp(-softplus(-raw))
             case "softplus":
-                return np.logaddexp(0.0, raw)
+                return softplus(raw)
             case "signed_square":
                 return raw * np.abs(raw)
             case "log_probability":
@@ -36,6 +36,11 @@ class Link:
 
 
 IDENTITY = Link()
+
+
+def softplus(raw: Floats) -> Floats:
+    """log(1 + exp(raw)), several times as fast as by `np.logaddexp`."""
+    return np.maximum(raw, 0.0) + np.log1p(np.exp(-np.abs(raw)))
 
 
 def center(scores: Floats) -> Floats:

@@ -15,17 +15,17 @@ from deltaig.tables.table import Table
 Keys: TypeAlias = NDArray[np.uint64]
 
 _BUCKET_BITS = 17
-# Hashing makes a dozen passes over its rows, which are quick while those stay in the cache.
-_CACHED_CELLS = 1 << 15
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_LAST_PLACE = 2**31 - 1
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 def mix(keys: Keys) -> Keys:
     """Scramble bits, with the constants of Vigna's SplitMix64."""
-    mixed = keys + _GOLDEN
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+    mixed = keys + GOLDEN
+    for shift, factor in zip((30, 27), FACTORS, strict=True):
         mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
+        mixed *= factor
     mixed ^= mixed >> np.uint64(31)
     return mixed
 
@@ -41,19 +41,22 @@ def row_keys(table: Table, salts: Keys, exact: bool = False) -> Keys:
 
     Unless `exact`, numbers count in single precision, as files keep more digits or fewer.
     """
-    coded = {}
+    plain = number_columns(table)
+    bits = number_bits(table.values[:, plain], exact) + salts[plain]
+    return mix(bits).sum(axis=1) + label_keys(table, salts)[int(exact)]
+
+
+def number_columns(table: Table) -> Index:
+    return np.flatnonzero([column.levels is None for column in table.columns])
+
+
+def label_keys(table: Table, salts: Keys) -> Keys:
+    """The part of `row_keys` that comes from columns with levels: (2, rows), the exact one last."""
+    keys = np.zeros((2, len(table)), dtype=np.uint64)
     for at, column in enumerate(table.columns):
         if column.levels is not None:
-            codes, labels = present_labels(table, at)
-            coded[at] = _label_bits([*labels, np.nan], exact)[codes]
-    keys, step = np.empty(len(table), dtype=np.uint64), max(1, _CACHED_CELLS // max(1, len(salts)))
-    for start in range(0, len(table), step):
-        rows = slice(start, start + step)
-        bits = number_bits(table.values[rows], exact)
-        for at, labelled in coded.items():
-            bits[:, at] = labelled[rows]
-        bits += salts
-        keys[rows] = np.einsum("rf->r", mix(bits))
+            labels, codes = table.distinct(at)
+            keys += mix(_label_bits([*labels, None]) + salts[at]).take(codes, axis=1)
     return keys
 
 
@@ -80,9 +83,21 @@ def uniforms(keys: Keys) -> Floats:
     return ((mix(keys) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-def bucket_counts(keys: Keys) -> Index:
-    """How many keys lie in each range of hashes. The counts of two batches add."""
-    return np.bincount(_buckets(keys), minlength=1 << _BUCKET_BITS)
+@dataclass(frozen=True, eq=False)
+class Buckets:
+    """How many keys lie in each range of hashes, and the place in it of the first of them."""
+
+    counts: Index
+    firsts: Index
+
+    @classmethod
+    def of(cls, keys: Keys) -> "Buckets":
+        buckets, firsts = _buckets(keys), np.full(1 << _BUCKET_BITS, _LAST_PLACE, dtype=np.int32)
+        np.minimum.at(firsts, buckets, _place_in_bucket(keys))
+        return cls(np.bincount(buckets, minlength=len(firsts)), firsts)
+
+    def __add__(self, other: "Buckets") -> "Buckets":
+        return Buckets(self.counts + other.counts, np.minimum(self.firsts, other.firsts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,21 +106,26 @@ class Quotas:
 
     Taking the smallest hashes would take all the copies of a row or none. With quotas in
     proportion to the counts, a row that fills a third of the table fills a third of the sample.
+
+    reach: the last place in each range that the sample could take a row from.
     """
 
     limits: Index
+    reach: Index
     size: int
 
     @classmethod
-    def of(cls, counts: Index, size: int) -> "Quotas":
-        reached = np.cumsum(counts)
+    def of(cls, buckets: Buckets, size: int) -> "Quotas":
+        reached = np.cumsum(buckets.counts)
         size = min(size, int(reached[-1]))
         taken = (reached * size + reached[-1] // 2) // reached[-1]
-        return cls(np.diff(taken, prepend=0).astype(np.int32), size)
+        limits = np.diff(taken, prepend=0).astype(np.int32)
+        reach = np.where(limits > 1, _LAST_PLACE, np.where(limits, buckets.firsts, -1))
+        return cls(limits, reach, size)
 
     def candidates(self, keys: Keys) -> Index:
         """The rows that could be in the sample."""
-        return np.flatnonzero(self.limits[_buckets(keys)])
+        return np.flatnonzero(_place_in_bucket(keys) <= self.reach.take(_buckets(keys)))
 
     def choose(self, keys: Keys, ties: Keys) -> Index:
         """The rows that stay. Choosing from parts, and then from those choices, gives the same."""
@@ -118,7 +138,7 @@ def shuffled(keys: Keys, ties: Keys) -> Index:
     """An order of rows in which any first part is a fair sample: copies of a row are scattered."""
     order = np.lexsort((ties, keys))
     copies = _places(keys[order]).astype(np.uint64)
-    return order[np.argsort(mix(keys[order] + copies * _GOLDEN), kind="stable")]
+    return order[np.argsort(mix(keys[order] + copies * GOLDEN), kind="stable")]
 
 
 def coarse(values: Floats) -> Floats:
@@ -127,17 +147,22 @@ def coarse(values: Floats) -> Floats:
     return ((bits + (1 << 15)) & ~((1 << 16) - 1)).view(np.float64)
 
 
-def _label_bits(labels: list[Any], exact: bool) -> Keys:
+def _label_bits(labels: list[Any]) -> Keys:
     """A numeric label counts as its number, so it is the same in a category and a plain column."""
+    labels = [np.nan if label is None else label for label in labels]
     is_number = np.array([isinstance(label, Real | np.bool_) for label in labels])
-    bits = text_keys(labels).copy()
-    numbers = [float(label) for label, number in zip(labels, is_number, strict=True) if number]
-    bits[is_number] = number_bits(np.array(numbers), exact)
+    numbers = np.array([float(x) for x, number in zip(labels, is_number, strict=True) if number])
+    bits = np.tile(text_keys(labels), (2, 1))
+    bits[:, is_number] = number_bits(numbers), number_bits(numbers, exact=True)
     return bits
 
 
 def _buckets(keys: Keys) -> Index:
-    return (keys >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
+    return (keys >> np.uint64(64 - _BUCKET_BITS)).view(np.int64)
+
+
+def _place_in_bucket(keys: Keys) -> Index:
+    return (keys >> np.uint64(64 - _BUCKET_BITS - 31)).astype(np.int32) & _LAST_PLACE
 
 
 def _places(ordered: np.ndarray) -> Index:

@@ -200,7 +200,7 @@ class Segmenter:
         """Up to three features, by their part in the harm or else in the change."""
         pair = part_of(self.pair, np.flatnonzero(rows & np.isfinite(self._quantities[kind])))
         if kind == "harm" and pair.loss_terms is not None:
-            parts = pair.loss_terms[0].sum(axis=0)
+            parts = pair.loss_terms.sum(axis=0)
         else:
             parts = pair.change.sum(axis=0)
         ranked = sorted(zip(-parts, pair.terms.features, strict=True))[:3]

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from deltaig.arrays import Floats
 from deltaig.attribution.baseline import Baseline
 from deltaig.compare.contender import Contender, Method, Witness, naming
@@ -18,6 +20,7 @@ from deltaig.compare.stages.survey import Gathering
 from deltaig.compare.stream.batch import Batch
 from deltaig.compare.tallies.levels import Binning, LevelTally
 from deltaig.compare.tallies.tally import Tally
+from deltaig.tables.table import Table
 
 # Each holds a batch, and more would only wait for the models.
 _MOST_THREADS = 3
@@ -42,28 +45,51 @@ class Bench:
         return self._prepared[who.label]
 
 
+@dataclass(eq=False)
+class Kept:
+    """One model's side of every row. Filled in place, as joining batches would double its memory.
+
+    scores: those of the survey.
+    """
+
+    scores: Floats
+    side: Any = None
+
+    def put(self, rows: slice, part: Side) -> None:
+        part = replace(part, decisions=None, probabilities=None)
+        if self.side is None:
+            self.side = replace(part, **dict.fromkeys(part.arrays))
+        for name, array in part.arrays.items():
+            if name not in self.side.arrays:  # Standard errors are zero in any part that was exact.
+                new = np.zeros_like if name == "errors" else np.empty_like
+                whole = new(array, shape=(len(self.scores), *array.shape[1:]))
+                self.side = replace(self.side, **{name: whole})
+            self.side.arrays[name][rows] = array
+        self.side = replace(self.side, exact=self.side.exact and part.exact)
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """kept: each batch's sides in order, with its rows, if they were asked for."""
+    """tables: each batch's rows in order, if all are to be kept."""
 
     tally: Tally
     by_group: Tally | None
     levels: dict[str, LevelTally]
     pages: list[Page]
     picked: dict[str, list[Batch]]
-    kept: list[Batch]
+    tables: list[Table]
 
 
 @dataclass(frozen=True, eq=False)
 class ExplainRows(Gathering):
-    """folder: where pages go. scores: every row's, from the survey, if all are to be kept."""
+    """folder: where pages go. kept: for A and B, if all rows are to be."""
 
     bench: Bench
     terms: Terms
     binnings: Sequence[Binning]
     writer: LineWriter
     folder: Path | None
-    scores: Floats | None
+    kept: Sequence[Kept]
     stage = "Explaining"
 
     def start(self, models: Sequence[Contender], batch: Batch) -> Callable[[], Outcome]:
@@ -88,10 +114,14 @@ class ExplainRows(Gathering):
             levels=levels,
             pages=[write_page(int(batch.positions[0]), lines, pair, self.folder)],
             picked=self.pick(batch),
-            kept=[] if self.scores is None else [batch],
+            tables=[batch.table] if self.kept else [],
         )
 
     def _side(self, who: Contender, number: int, batch: Batch) -> Side:
-        known = None if self.scores is None else self.scores[batch.positions, number]
+        rows = slice(batch.positions[0], batch.positions[-1] + 1)
+        known = self.kept[number].scores[rows] if self.kept else None
         with naming(who.label):
-            return self.bench.witness(who).side(batch.table, known)
+            side = self.bench.witness(who).side(batch.table, known)
+        if self.kept:
+            self.kept[number].put(rows, side)
+        return side

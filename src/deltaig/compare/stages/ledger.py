@@ -12,7 +12,7 @@ from typing import TypeAlias
 import pyarrow as pa
 from pyarrow import feather
 
-from deltaig.arrays import Floats, Index
+from deltaig.arrays import Index
 from deltaig.compare.pair import Pair
 from deltaig.compare.storage.folder import reporting
 from deltaig.compare.tallies.ranking import rank_values
@@ -50,7 +50,7 @@ class Ledger:
         for page in self._read(None):
             yield page.select([name for name in page.column_names if not name.startswith(_RANK)])
 
-    def ranks(self, model: int, output: int) -> Iterator[tuple[Index, Floats]]:
+    def ranks(self, model: int, output: int) -> Iterator[tuple[Index, Index]]:
         names = [_RANK, f"{_RANK} {model} {output}"]
         for page in self._read(names):
             yield page[names[0]].to_numpy(), page[names[1]].to_numpy()

@@ -1,4 +1,7 @@
-"""The lines of `result.rows`, as Arrow tables whose schema is the same for every batch."""
+"""The lines of `result.rows`, as Arrow tables whose schema is the same for every batch.
+
+Labels and names are left as codes, which `result.spelled` turns into their values when read.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from deltaig.arrays import Index, Mask
+from deltaig.arrays import Floats, Index, Mask
 from deltaig.compare.pair import Pair, Terms
 from deltaig.compare.stream.batch import Batch
 from deltaig.compare.tallies.levels import column_texts
-
-_REASONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +32,15 @@ class LineWriter:
     id_column: tuple[str, Any] | None
 
     def lines(self, batch: Batch, pair: Pair) -> pa.Table:
-        rows, shown = np.arange(len(pair)), self._shown_output(pair)
+        shown = self._shown_output(pair)
         columns: dict[str, Any] = {"row": batch.positions}
         if self.outputs is not None:
             columns["output"] = self._output_names(pair, shown)
         columns |= {
-            "score_a": pair.scores[0][rows, shown],
-            "score_b": pair.scores[1][rows, shown],
-            "delta_score": pair.delta_score[rows, shown],
-            "shift": pair.shift[rows, shown],
+            "score_a": _shown(pair.scores[0], shown),
+            "score_b": _shown(pair.scores[1], shown),
+            "delta_score": _shown(pair.delta_score, shown),
+            "shift": _shown(pair.shift, shown),
             "abs_delta_score": pair.abs_delta_score,
             "delta_l1": pair.delta_l1,
         }
@@ -59,10 +60,8 @@ class LineWriter:
         return pa.array(plain_labels(self.terms.classes or ()))
 
     @cached_property
-    def _by_name(self) -> tuple[Index, pa.Array]:
-        """The features in the order of their names, which settles ties in any order of columns."""
-        order = np.argsort(self.terms.features)
-        return order, pa.array(self.terms.features, pa.string()).take(order)
+    def _features(self) -> pa.Array:
+        return pa.array(self.terms.features, pa.string())
 
     def _shown_output(self, pair: Pair) -> Index:
         if pair.delta_score.shape[1] == 1:
@@ -75,50 +74,41 @@ class LineWriter:
         if weights is not None and np.count_nonzero(weights[0]) > 1:
             return pa.repeat(self.anchor, len(pair))
         names = pa.array(plain_labels(self.outputs or ()))
-        return names.take(shown if weights is None else weights.argmax(axis=1))
+        return _coded(names, shown if weights is None else weights.argmax(axis=1))
 
     def _decisions(self, pair: Pair, flip: Mask) -> dict[str, Any]:
         a, b = np.asarray(pair.a.decisions), np.asarray(pair.b.decisions)
         texts = column_texts(self._classes.to_pylist())
-        found, codes = np.unique(a * len(texts) + b, return_inverse=True)
-        words = [" → ".join(texts[at] for at in divmod(n, len(texts))) for n in found.tolist()]
+        directions = a * len(texts) + b
+        occurs = np.bincount(directions) > 0
+        words = [" → ".join(texts[at] for at in divmod(n, len(texts))) for n in occurs.nonzero()[0]]
         return {
-            "decision_a": self._classes.take(a),
-            "decision_b": self._classes.take(b),
+            "decision_a": _coded(self._classes, a),
+            "decision_b": _coded(self._classes, b),
             "flip": flip,
-            "flip_direction": _taken(pa.array(words), codes, flip),
+            "flip_direction": _coded(pa.array(words), (occurs.cumsum() - 1)[directions], flip),
         }
 
     def _outcomes(self, pair: Pair, targets: np.ndarray, shown: Index) -> dict[str, Any]:
+        known, outcomes = pair.labelled, pa.array(["same", "fix", "regression"])
         if targets.ndim == 1:
-            label = _taken(self._classes, targets, pair.labelled)
+            label = _coded(self._classes, targets, known)
         else:
-            label = pair.anchored(targets)[np.arange(len(pair)), shown]
-        outcomes = pa.array(["same", "fix", "regression"])
-        numbers = {
-            "loss_a": pair.losses[0],
-            "loss_b": pair.losses[1],
-            "loss_change": pair.loss_change,
-        }
+            label = _masked(_shown(pair.anchored(targets), shown), known)
         return {
-            "label": pa.array(label, from_pandas=True) if targets.ndim == 2 else label,
-            "outcome": _taken(outcomes, pair.fix + 2 * pair.regression, pair.labelled),
-            **{name: pa.array(values, from_pandas=True) for name, values in numbers.items()},
+            "label": label,
+            "outcome": _coded(outcomes, pair.fix + 2 * pair.regression, known),
+            "loss_a": _masked(pair.losses[0], known),
+            "loss_b": _masked(pair.losses[1], known),
+            "loss_change": _masked(pair.loss_change, known),
         }
 
     def _reasons(self, pair: Pair, shown: Index) -> dict[str, Any]:
-        (order, names), rows = self._by_name, np.arange(len(pair))
-        # Single precision makes ties of what differs only by rounding.
-        totals = np.where(pair.delta_l1 > 0, pair.delta_l1, 1)[:, None]
-        shares = (pair.change / totals).astype(np.float32).take(order, axis=1)
         columns = {}
-        for rank in range(1, _REASONS + 1):
-            top = shares.argmax(axis=1)
-            changed = shares[rows, top] > 1e-9
-            shares[rows, top] = 0
-            columns[f"reason_{rank}"] = _taken(names, top, changed)
-            signed = pair.delta[rows, order[top], shown]
-            columns[f"reason_{rank}_delta"] = pa.array(signed, mask=~changed)
+        for rank, top in enumerate(pair.sweep.reasons, start=1):
+            signed = _shown(pair.sweep.reason_deltas[rank - 1], shown)
+            columns[f"reason_{rank}"] = _coded(self._features, top, top >= 0)
+            columns[f"reason_{rank}_delta"] = _masked(signed, top >= 0)
         return columns
 
 
@@ -129,8 +119,21 @@ def plain_labels(labels: Sequence[Any]) -> list[Any]:
     return list(labels) if is_plain else [str(label) for label in labels]
 
 
-def _taken(values: pa.Array, codes: Index, present: Mask) -> pa.Array:
-    return values.take(pa.array(codes, mask=~present))
+def _shown(array: Floats, shown: Index) -> Floats:
+    return array[:, 0] if array.shape[1] == 1 else array[np.arange(len(array)), shown]
+
+
+def _coded(values: pa.Array, codes: Index, present: Mask | None = None) -> pa.Array:
+    indices = codes.astype(np.int32, copy=False)
+    indices = indices if present is None else _masked(indices, present)
+    return pa.DictionaryArray.from_arrays(indices, values, safe=False)
+
+
+def _masked(values: np.ndarray, present: Mask) -> pa.Array:
+    """As `pa.array(values, mask=~present)`, which sets its bits one at a time."""
+    buffers = np.packbits(present, bitorder="little"), np.ascontiguousarray(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [*map(pa.py_buffer, buffers)])
 
 
 def _id_array(ids: np.ndarray, kind: Any) -> pa.Array:

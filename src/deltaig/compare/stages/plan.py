@@ -18,7 +18,7 @@ from deltaig.compare.pair import Terms, has_label
 from deltaig.compare.stages import extras
 from deltaig.compare.stages.alignment import Lineup, choose_method
 from deltaig.compare.stages.anchor import read_anchor
-from deltaig.compare.stages.explain import Bench, ExplainRows
+from deltaig.compare.stages.explain import Bench, ExplainRows, Kept
 from deltaig.compare.stages.lines import LineWriter
 from deltaig.compare.stages.reference import (
     POOL_ROWS,
@@ -84,14 +84,14 @@ def make_plan(lineup: Lineup, feed: Feed, options: Options, passes: Passes, scra
     )
     given = read_baseline(options.baseline, lineup, passes)
 
-    census: Census = passes.run(CountRows(layout.salts, lineup.features, lineup.segment_by))
-    rows, width = int(census.buckets.sum()), shape[0] * shape[1]
+    census: Census = passes.run(CountRows(lineup.features, lineup.segment_by))
+    rows, width = int(census.buckets.counts.sum()), shape[0] * shape[1]
     require_enough_rows(options.baseline, rows)
     keep = is_local and (feed.table is not None or rows * width <= _KEPT_CELLS)
 
     def sample(size: int, full: bool = False) -> HashSample:
         quotas = Quotas.of(census.full_buckets if full else census.buckets, size)
-        return HashSample(quotas, layout.salts, full)
+        return HashSample(quotas, full)
 
     evidence = sample(rows_within(_SAMPLE_CELLS, width, _EVIDENCE_ROWS), full=True)
     selections = {"pool": sample(rows_within(_SAMPLE_CELLS, shape[0], (256, POOL_ROWS)))}
@@ -128,7 +128,7 @@ def make_plan(lineup: Lineup, feed: Feed, options: Options, passes: Passes, scra
         binnings=[_binning(name, lineup, census, samples["full"]) for name in lineup.segment_by],
         writer=LineWriter(terms, outputs, anchor_words, _id_column(feed.head, layout.id_at)),
         folder=folder,
-        scores=np.concatenate(survey.kept) if keep else None,
+        kept=[Kept(own) for own in np.concatenate(survey.kept).swapaxes(0, 1)] if keep else [],
     )
     return Plan(lineup, census, reference, reason, step, audited.pool.table, permuted)
 

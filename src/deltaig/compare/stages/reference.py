@@ -95,8 +95,8 @@ def read_baseline(baseline: Any, lineup: Lineup, passes: Passes) -> Baseline | P
     if table is not None:
         return as_baseline(layout.select(table))
     own = Passes(Local(lineup.pair), feed.parts, layout, passes.batch_rows, passes.progress)
-    census = own.run(CountRows(layout.salts, lineup.features))
-    step = ScoreRows({"pool": HashSample(Quotas.of(census.buckets, POOL_ROWS), layout.salts)})
+    census = own.run(CountRows(lineup.features))
+    step = ScoreRows({"pool": HashSample(Quotas.of(census.buckets, POOL_ROWS))})
     survey = own.run(step)
     return Population(survey.scores, step.finish(survey)["pool"])
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from deltaig.arrays import Floats, Index
+from deltaig.arrays import Floats
 from deltaig.attribution.self_check import require_finite
 from deltaig.compare.contender import Contender, naming
 from deltaig.compare.pair import has_label
@@ -19,7 +19,7 @@ from deltaig.compare.stream.passes import Step
 from deltaig.compare.tallies.levels import Distinct, column_texts
 from deltaig.compare.tallies.moments import Moments, merged
 from deltaig.models.categories import holds_codes, spell
-from deltaig.tables.sampling import Keys, bucket_counts, mix, present_labels, row_keys
+from deltaig.tables.sampling import Buckets, mix, present_labels
 from deltaig.tables.table import Table
 
 _EXAMPLES = 5
@@ -45,8 +45,8 @@ class Census:
     flags: how many labels of a regression are 0 or 1. unseen: by model and feature.
     """
 
-    buckets: Index
-    full_buckets: Index
+    buckets: Buckets
+    full_buckets: Buckets
     labelled: int
     flags: int
     digest: int
@@ -56,21 +56,21 @@ class Census:
 
 @dataclass(frozen=True, eq=False)
 class CountRows(Step):
-    salts: Keys
     features: Sequence[str]
     segment_by: Sequence[str] = ()
     stage = "Reading"
+    takes_any_length = True
 
     def __call__(self, models: Sequence[Contender], batch: Batch) -> Census:
-        exact, targets = mix(row_keys(batch.table, self.salts, True)), batch.targets
+        exact, targets = mix(batch.ties), batch.targets
         labelled = flags = 0
         if targets is not None:
             exact = fold_targets(exact, targets, exact=True)
             labelled = int(has_label(targets).sum())
             flags = int(((targets == 0) | (targets == 1)).sum()) if targets.ndim == 2 else 0
         return Census(
-            buckets=bucket_counts(batch.keys),
-            full_buckets=bucket_counts(batch.full_keys),
+            buckets=Buckets.of(batch.keys),
+            full_buckets=Buckets.of(batch.full_keys),
             labelled=labelled,
             flags=flags,
             digest=int(exact.sum(dtype=np.uint64)),
@@ -152,4 +152,7 @@ def score_both(models: Sequence[Contender], table: Table, what: str = "rows") ->
         with naming(who.label):
             scores.append(who.scores(table))
             require_finite(scores[-1], what)
-    return np.stack(scores, axis=1)
+    # Rows lie innermost, as NumPy is slow over a short axis.
+    return np.stack([own.T for own in scores], out=np.empty((2, *scores[0].T.shape))).transpose(
+        2, 0, 1
+    )

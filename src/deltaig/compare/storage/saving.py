@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deltaig.attribution.baseline import Baseline
-from deltaig.compare.result import Excerpt, Explained, Result
+from deltaig.compare.result import Excerpt, Explained, Result, spelled
 from deltaig.compare.storage import packing
 from deltaig.compare.storage.folder import (
     ARRAYS,
@@ -138,7 +138,7 @@ def _read_lines(store: pa.Table | pq.ParquetFile) -> Iterator[pa.Table]:
 
 
 def _write_lines(lines: Iterable[pa.Table], path: Path, metadata: dict[str, str]) -> None:
-    rest = iter(lines)
+    rest = map(spelled, lines)
     first, waiting = next(rest), []
     schema = first.schema.with_metadata(metadata)
     repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]

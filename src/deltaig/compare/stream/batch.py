@@ -22,7 +22,8 @@ class Batch:
 
     positions: where the rows lie in the whole table.
     keys: a seeded hash of the features. full_keys: of those, the label and `segment_by` columns.
-    ties: a hash of everything else, which settles the order of rows with equal keys.
+    ties: an exact hash of the features, or in a full sample of everything else, which
+        settles the order of rows with equal keys.
     scores: A's and B's, as (rows, 2, outputs). size: ‖Δφ‖₁.
     """
 
@@ -64,7 +65,6 @@ class HashSample:
     """Gathers a fair sample from batches. It goes by `full_keys` if `full`, else `keys`."""
 
     quotas: Quotas
-    salts: Keys
     full: bool = False
 
     def pick(self, batch: Batch) -> list[Batch]:
@@ -72,11 +72,11 @@ class HashSample:
         if not len(candidates):
             return []
         rows = batch if len(candidates) == len(batch) else batch.take(candidates)
-        ties = row_keys(rows.table, self.salts, exact=True)
         if self.full:
-            rest = mix(ties + row_keys(rows.others, text_keys(rows.others.names)))
+            rest = mix(rows.ties + row_keys(rows.others, text_keys(rows.others.names)))
             ties = (mix(rows.full_keys) << np.uint64(32)) | (rest >> np.uint64(32))
-        return self.trim([_trimmed(replace(rows, ties=ties))])
+            rows = replace(rows, ties=ties)
+        return [_trimmed(rows)]
 
     def trim(self, picked: list[Batch]) -> list[Batch]:
         is_long = len(picked) > 64 or sum(map(len, picked)) > 2 * self.quotas.size
@@ -109,8 +109,10 @@ class Largest:
 
     def finish(self, picked: list[Batch]) -> Batch:
         rows = joined(picked)
-        order = np.lexsort((rows.full_keys, rows.keys, -coarse(rows.size)))
-        return _trimmed(rows.take(order[: self.count]))
+        sizes, last = -coarse(rows.size), min(self.count, len(rows)) - 1
+        near = np.flatnonzero(sizes <= np.partition(sizes, last)[last])
+        order = np.lexsort((rows.full_keys[near], rows.keys[near], sizes[near]))
+        return _trimmed(rows.take(near[order[: self.count]]))
 
 
 def _take(part: Any, rows: Any) -> Any:
@@ -124,7 +126,7 @@ def _join(parts: list[Any]) -> Any:
     if isinstance(first, Table):
         return join_tables(parts)
     if isinstance(first, Side):
-        return join_sides(parts)
+        return _join_sides(parts)
     return None if first is None else np.concatenate(parts)
 
 
@@ -134,7 +136,7 @@ def join_tables(tables: Sequence[Table]) -> Table:
     return tables[0].with_values(np.concatenate([table.values for table in tables]))
 
 
-def join_sides(sides: Sequence[Side]) -> Side:
+def _join_sides(sides: Sequence[Side]) -> Side:
     """Standard errors are zero in any part that was exact."""
     if any(side.errors is not None for side in sides):
         sides = [replace(s, errors=0 * s.values) if s.errors is None else s for s in sides]

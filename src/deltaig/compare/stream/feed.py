@@ -13,6 +13,7 @@ import pandas as pd
 
 from deltaig.arrays import Index
 from deltaig.compare.stream.batch import Batch
+from deltaig.compare.stream.hashing import both_keys
 from deltaig.errors import InputError, listing
 from deltaig.tables.convert import as_table
 from deltaig.tables.labels import class_positions, numeric_targets
@@ -169,7 +170,8 @@ class Layout:
             labels = np.column_stack([table.labels(at) for at in self.targets])
         if ids is None and self.id_at is not None:
             ids = _ids(table, self.id_at)
-        keys = full_keys = mix(row_keys(features, self.salts) + text_keys([self.seed]))
+        keys, ties = both_keys(features, self.salts)
+        keys = full_keys = mix(keys + text_keys([self.seed]))
         targets = None if labels is None else self._read_targets(labels)
         if targets is not None:
             full_keys = fold_targets(full_keys, targets)
@@ -177,7 +179,7 @@ class Layout:
             named = others.select(self.segment_by)
             full_keys = mix(full_keys + row_keys(named, text_keys(named.names)))
         positions = np.arange(start, start + len(table))
-        return Batch(features, others, positions, keys, full_keys, targets, ids)
+        return Batch(features, others, positions, keys, full_keys, targets, ids, ties.copy())
 
     def select(self, table: Table) -> Table:
         """The features of a table as it was read."""

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from deltaig.attribution.threads import run_ahead
 from deltaig.compare.contender import Contender
 from deltaig.compare.options import Progress
 from deltaig.compare.stream.batch import Batch
-from deltaig.compare.stream.feed import Layout, MemoryPart, Part, Piece
+from deltaig.compare.stream.feed import Layout, MemoryPart, Part
 from deltaig.compare.tallies.moments import merged
 from deltaig.errors import DeltaigError, InputError
 
 
 class Step:
-    """Summarises one batch. Summaries must merge to the same whole in any order and grouping."""
+    """Summarises one batch. Summaries must merge to the same whole in any order and grouping.
+
+    takes_any_length: it needs little memory for a row, so a table in memory is one batch.
+    """
 
     stage: str
+    takes_any_length = False
 
     def __call__(self, models: Sequence[Contender], batch: Batch) -> Any:
         raise NotImplementedError
@@ -38,12 +43,12 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One pass's work on any part. `batches` saves hashing rows in memory on every pass."""
+    """One pass's work on any part. `whole` saves hashing rows in memory on every pass."""
 
     step: Step
     layout: Layout
     batch_rows: int
-    batches: dict[tuple[int, int], Batch] | None = None
+    whole: Batch | None = None
 
     def run(
         self, models: Sequence[Contender], part: Part, start: int, tick: Callable[[int], None]
@@ -53,26 +58,29 @@ class Job:
 
         def started() -> Iterator[Callable[[], Any]]:
             nonlocal done
-            for piece in part.pieces(self.batch_rows):
+            for batch in self._batches(part, start):
                 try:
-                    finish = self.step.start(models, self._batch(piece, start + done))
+                    finish = self.step.start(models, batch)
                 except DeltaigError as error:
                     if start + done and "counted from 0" in str(error):
                         error.args = (str(error).replace("from 0", f"from row {start + done:,}"),)
                     raise
-                done += len(piece.table)
-                tick(len(piece.table))
+                done += len(batch)
+                tick(len(batch))
                 yield finish
 
         for more in run_ahead(started(), self.step.threads):
             summary = more if summary is None else self.step.merge(summary, more)
         return done, summary
 
-    def _batch(self, piece: Piece, start: int) -> Batch:
-        known, key = {} if self.batches is None else self.batches, (start, len(piece.table))
-        if key not in known:
-            known[key] = self.layout.batch(piece, start)
-        return known[key]
+    def _batches(self, part: Part, start: int) -> Iterator[Batch]:
+        if self.whole is not None:
+            for first in range(0, len(self.whole), self.batch_rows):
+                yield self.whole.take(slice(first, first + self.batch_rows))
+            return
+        for piece in part.pieces(self.batch_rows):
+            yield self.layout.batch(piece, start)
+            start += len(piece.table)
 
 
 class Workers(Protocol):
@@ -104,7 +112,14 @@ class Passes:
     progress: Progress | None = None
     row_count: int | None = None
     sizes: list[int] | None = None
-    _batches: dict[tuple[int, int], Batch] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def whole(self) -> Batch | None:
+        """All the rows, if they are in this process's memory."""
+        part = self.parts[0]
+        if not (isinstance(self.workers, Local) and isinstance(part, MemoryPart)):
+            return None
+        return self.layout.batch(next(part.pieces(len(part.whole.table))), 0)
 
     def run(self, step: Step, batch_rows: int | None = None) -> Any:
         sizes, starts, done, whole = [0] * len(self.parts), [0], 0, None
@@ -118,9 +133,9 @@ class Passes:
                 self.progress(step.stage, done, self.row_count)
 
         tick(0)
-        is_here = isinstance(self.workers, Local) and isinstance(self.parts[0], MemoryPart)
-        known = self._batches if is_here else None
-        job = Job(step, self.layout, batch_rows or self.batch_rows, known)
+        if self.whole is not None and step.takes_any_length:
+            batch_rows = len(self.whole)
+        job = Job(step, self.layout, batch_rows or self.batch_rows, self.whole)
         for number, size, summary in self.workers.run(job, self.parts, starts, tick):
             sizes[number] = size
             if summary is not None:

@@ -98,7 +98,7 @@ def loss_split(tally: Tally, sample: Pair) -> LossSplit | None:
 
 def _rounding(tally: Tally, terms: Terms) -> tuple[float, float]:
     """How much of a typical row's attributions, and of its score, may be rounding."""
-    phi = (tally.importance_a.sum() + tally.importance_b.sum()) / tally.rows
+    phi = tally.importance.x.mean.sum() + tally.importance.y.mean.sum()
     both = (tally.scores.x, tally.scores.y)
     scores = sum((np.abs(one.mean) + np.sqrt(one.variance)).sum() for one in both)
     return max(terms.precision, 1e-13) * phi, max(terms.precision * (phi + scores), 1e-13 * phi)
@@ -159,7 +159,7 @@ def _median(counts: Counter[float]) -> Estimate:
 
 
 def _features(tally: Tally, terms: Terms) -> list[Feature]:
-    a, b = tally.importance_a / tally.rows, tally.importance_b / tally.rows
+    a, b = tally.importance.x.mean, tally.importance.y.mean
     phi, total = tally.phi, tally.change.mean.sum()
     uses_a, uses_b = a > 1e-12 * a.sum(), b > 1e-12 * b.sum()
     spread_a, spread_b = (np.sqrt(one.variance.sum(axis=1)) for one in (phi.x, phi.y))

@@ -119,7 +119,7 @@ class LevelTally:
             means = np.bincount(level, values, count) / np.maximum(counts, 1)
             squares = np.bincount(level, np.square(values - means[level]), count)
             quantities[name] = Moments(counts, means, squares)
-        terms = None if pair.loss_terms is None else members @ np.nan_to_num(pair.loss_terms[0])
+        terms = None if pair.loss_terms is None else members @ np.nan_to_num(pair.loss_terms)
         return cls(np.bincount(codes, minlength=count), quantities, members @ pair.change, terms)
 
     def records(self, binning: Binning, features: Sequence[str]) -> list[Level]:

@@ -29,15 +29,12 @@ class Moments:
     def of(cls, values: np.ndarray) -> Moments:
         values = np.asarray(values, dtype=np.float64)
         total = values.sum(axis=0)
-        if not np.isnan(total).any():
-            count = np.full(total.shape, len(values))
-            mean = total / max(len(values), 1)
-            centered = values - mean
-        else:
-            known = ~np.isnan(values)
-            count = known.sum(axis=0)
-            mean = np.where(known, values, 0.0).sum(axis=0) / np.maximum(count, 1)
-            centered = np.where(known, values - mean, 0.0)
+        count, gaps = np.full(total.shape, len(values)), None
+        if np.isnan(total).any():
+            gaps = np.isnan(values)
+            count, total = count - gaps.sum(axis=0), np.where(gaps, 0.0, values).sum(axis=0)
+        mean = total / np.maximum(count, 1)
+        centered = values - mean if gaps is None else np.where(gaps, 0.0, values - mean)
         return cls(count, mean, np.einsum("r...,r...->...", centered, centered))
 
     def __add__(self, other: Moments) -> Moments:
@@ -75,6 +72,13 @@ class Joint:
         x, y = x - means[0], y - means[1]
         xx, yy, xy = (np.einsum("r...,r...->...", *two) for two in ((x, x), (y, y), (x, y)))
         return cls(Moments(count, means[0], xx), Moments(count, means[1], yy), xy)
+
+    @classmethod
+    def swept(cls, joints: np.ndarray) -> Joint:
+        """From the records of a `Sweep`."""
+        count = joints["count"].astype(np.intp)
+        x, y = (Moments(count, joints[name], joints[name * 2]) for name in "xy")
+        return cls(x, y, joints["xy"])
 
     def __add__(self, other: Joint) -> Joint:
         weight = self.x.count * (other.x.count / (self.x.count + other.x.count))

@@ -10,14 +10,16 @@ from deltaig.compare.pair import Pair, Side
 from deltaig.tables.sampling import coarse
 
 # Rows sorted at a time. A longer table is read once for each range of this many scores.
-RANGE_ROWS = 1 << 20
+RANGE_ROWS = 1 << 22
 
 # For model 0 or 1 and an output, the labels and the ranking values of each batch in turn.
-RankReader = Callable[[int, int], Iterable[tuple[Index, Floats]]]
+RankReader = Callable[[int, int], Iterable[tuple[Index, Index]]]
+
+_INT64 = np.iinfo(np.int64)
 
 
-def rank_values(side: Side) -> Floats:
-    """What ranks the rows for each output, as in scikit-learn: probabilities if there are any."""
+def rank_values(side: Side) -> Index:
+    """Even numbers that rank the rows for each output as in scikit-learn: by probability if any."""
     values = side.scores
     if values.shape[1] > 1 and side.probabilities is not None:
         values = side.probabilities
@@ -26,10 +28,11 @@ def rank_values(side: Side) -> Floats:
     elif values.shape[1] > 1 and side.scale == "log-odds":
         odds = np.exp(side.own_scores - side.own_scores.max(axis=1, keepdims=True))
         values = odds / odds.sum(axis=1, keepdims=True)
-    if values is side.scores:
-        return coarse(values)
-    # The digits that tell two confident rows apart are those of 1 - p.
-    return np.where(values > 0.5, 1 - coarse(1 - values), coarse(values))
+    if values is not side.scores:
+        # The digits that tell two confident rows apart are those of 1 - p.
+        values = values / np.maximum(1 - values, 1e-300)
+    bits = coarse(np.abs(values).T).T.view(np.int64)
+    return bits * np.sign(values).astype(np.int64) if values is side.scores else bits
 
 
 def rank_reader(pair: Pair) -> RankReader:
@@ -46,21 +49,21 @@ def scored_classes(counts: Index) -> list[tuple[int, int]]:
     return [(0, 1)] if len(counts) == 2 else [(at, at) for at in present]
 
 
-def auc(read: RankReader, model: int, counts: Index, sample: Floats, rows: int) -> float:
+def auc(read: RankReader, model: int, counts: Index, sample: Index, rows: int) -> float:
     """`counts` has the rows of each class, and `sample` some `rank_values` to cut ranges by."""
     areas, ranges = [], -(-rows // RANGE_ROWS)
     for output, positive in scored_classes(counts):
-        cuts = np.unique(np.quantile(sample[:, output], np.arange(1, ranges) / ranges))
-        wins = below = 0.0
-        for low, high in pairwise([-np.inf, *cuts, np.inf]):
-            hits, misses = _counts_by_value(read(model, output), positive, low, high)
-            wins += float(hits @ (below + np.cumsum(misses) - misses / 2))
-            below += misses.sum()
-        areas.append(wins / (counts[positive] * below))
+        cuts = np.unique(np.sort(sample[:, output])[np.arange(1, ranges) * len(sample) // ranges])
+        ranks = below = 0.0
+        for low, high in pairwise([_INT64.min, *cuts, _INT64.max]):
+            within, hits, everyone = _ranks_in_range(read(model, output), positive, low, high)
+            ranks, below = ranks + within + hits * below, below + everyone
+        hits = float(counts[positive])
+        areas.append((ranks - hits * hits / 2) / (hits * (below - hits)))
     return float(np.mean(areas))
 
 
-def auc_influence(values: Floats, labels: Index, counts: Index) -> Floats:
+def auc_influence(values: Index, labels: Index, counts: Index) -> Floats:
     """Each sampled row's influence on AUC, by DeLong's placements; NaN if a class has no rows."""
     classes, total = scored_classes(counts), np.zeros(len(labels))
     for output, positive in classes:
@@ -75,20 +78,25 @@ def auc_influence(values: Floats, labels: Index, counts: Index) -> Floats:
     return total / len(classes)
 
 
-def _counts_by_value(
-    batches: Iterable[tuple[Index, Floats]], positive: int, low: float, high: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The positives and negatives at each distinct value in a range, lowest first."""
-    found: tuple[list[tuple[Floats, Index]], ...] = ([], [])
+def _ranks_in_range(
+    batches: Iterable[tuple[Index, Index]], positive: int, low: int, high: int
+) -> tuple[float, int, int]:
+    """The sum of the positives' mean ranks from 1/2, their number, and that of all labelled rows.
+
+    Rows at `low` are only counted: a value that fills the table is sure to be the end of a range.
+    """
+    inside, low_hits, low_rows = [], 0, 0
     for labels, values in batches:
-        inside = (labels >= 0) & (values >= low) & (values < high)
-        for kept, rows in zip(found, (labels == positive, labels != positive), strict=True):
-            kept.append(np.unique(values[inside & rows], return_counts=True))
-    (hits, hit_counts), (misses, miss_counts) = (
-        [np.concatenate(parts) for parts in zip(*kept, strict=True)] for kept in found
-    )
-    distinct, level = np.unique(np.concatenate([hits, misses]), return_inverse=True)
-    return (
-        np.bincount(level[: len(hits)], hit_counts, len(distinct)),
-        np.bincount(level[len(hits) :], miss_counts, len(distinct)),
-    )
+        marked = (values + (labels == positive))[labels >= 0]
+        low_hits += np.count_nonzero(marked == low + 1)
+        low_rows += np.count_nonzero((marked >= low) & (marked <= low + 1))
+        inside.append(marked[(marked > low + 1) & (marked < high)])
+    marked = np.concatenate(inside)
+    marked.sort()
+    hits = np.flatnonzero((marked & 1).astype(bool))
+    # Positives sort after the negatives that they tie with, and have beaten only half of those.
+    turns = hits[(hits > 0) & (marked[hits - 1] == marked[hits] - 1)]
+    beaten = turns - marked.searchsorted(marked[turns] - 1)
+    tied = marked.searchsorted(marked[turns], "right") - turns
+    ranks = hits.sum() + (len(hits) - beaten @ tied) / 2 + (low_hits / 2 + len(hits)) * low_rows
+    return float(ranks), low_hits + len(hits), low_rows + len(marked)

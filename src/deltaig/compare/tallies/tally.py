@@ -37,20 +37,20 @@ class LabelTally:
 
     @classmethod
     def of(cls, pair: Pair, targets: np.ndarray) -> LabelTally:
-        known, sides, split = pair.labelled, (pair.a, pair.b), pair.loss_terms
-        counts = int(pair.fix.sum()), int(pair.regression.sum())
-        shared = _both_and_change(*pair.losses, known), _both_and_change(*pair.errors, known)
-        terms, shift = (None, None) if split is None else (Moments.of(x[known]) for x in split)
+        sides, counts = (pair.a, pair.b), (int(pair.fix.sum()), int(pair.regression.sum()))
+        losses, terms, shift = _both_and_change(*pair.losses), None, None
+        if (loss_shift := pair.loss_shift) is not None:
+            terms = Joint.swept(pair.sweep.harm).x if pair.is_plain else Moments.of(pair.loss_terms)
+            shift = Moments.of(loss_shift)
+        shared = *counts, losses, _both_and_change(*pair.errors), terms, shift
         if pair.terms.classes is None:
-            squares = np.stack([np.square(side.own_scores - targets) for side in sides], axis=1)
-            errors, spread = Moments.of(squares[known]), Moments.of(targets[known])
-            return cls(*counts, *shared, terms, shift, squared_errors=errors, targets=spread)
+            squares = np.stack([np.square(side.own_scores - targets).T for side in sides])
+            errors = Moments.of(squares.transpose(2, 0, 1))
+            return cls(*shared, squared_errors=errors, targets=Moments.of(targets))
         classes = len(pair.terms.classes)
-        confusion = [
-            crossed(targets[known], np.asarray(s.decisions)[known], classes) for s in sides
-        ]
-        log_losses = _both_and_change(_log_loss(pair, 0), _log_loss(pair, 1), known)
-        return cls(*counts, *shared, terms, shift, log_losses, np.stack(confusion))
+        confusion = [crossed(targets, np.asarray(side.decisions), classes) for side in sides]
+        log_losses = _both_and_change(_log_loss(pair, 0), _log_loss(pair, 1))
+        return cls(*shared, log_losses, np.stack(confusion))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Tally:
     """means: each metric that is a mean. overlaps: how many rows have each rank overlap.
 
     coupling: ‖Δφ‖₁ and |Δf|. scores: A's and B's, (outputs,). shift: (outputs,).
-    phi: A's and B's, (features, outputs). importance_a, importance_b, change: (features,).
+    phi: A's and B's, (features, outputs). importance: their sizes, and change, (features,).
     flips: (A's decisions, B's).
     """
 
@@ -69,8 +69,7 @@ class Tally:
     scores: Joint
     shift: Moments
     phi: Joint
-    importance_a: Floats
-    importance_b: Floats
+    importance: Joint
     change: Moments
     estimated_rows: int
     flips: Index | None
@@ -91,10 +90,9 @@ class Tally:
             coupling=Joint.of(pair.delta_l1, pair.abs_delta_score),
             scores=Joint.of(*pair.scores),
             shift=Moments.of(pair.shift),
-            phi=Joint.of(*pair.phi),
-            importance_a=pair.importance[0].sum(axis=0),
-            importance_b=pair.importance[1].sum(axis=0),
-            change=Moments.of(pair.change),
+            phi=Joint.swept(pair.sweep.phi),
+            importance=Joint.swept(pair.sweep.importance),
+            change=Joint.swept(pair.sweep.change).x,
             estimated_rows=0 if a.exact and b.exact else len(pair),
             flips=flips,
             labels=None if pair.targets is None else LabelTally.of(pair, pair.targets),
@@ -106,12 +104,13 @@ class Tally:
 
 
 def crossed(first: Index, second: Index, classes: int) -> Index:
-    """How many rows have each pair of classes."""
-    return np.bincount(first * classes + second, minlength=classes**2).reshape(classes, classes)
+    """How many rows have each pair of classes. Rows whose first is -1 are left out."""
+    counts = np.bincount((first + 1) * classes + second, minlength=(classes + 1) * classes)
+    return counts.reshape(-1, classes)[1:]
 
 
-def _both_and_change(a: Floats, b: Floats, rows: np.ndarray) -> Moments:
-    return Moments.of(np.stack([a[rows], b[rows], (b - a)[rows]]).T)
+def _both_and_change(a: Floats, b: Floats) -> Moments:
+    return Moments.of(np.stack([a, b, b - a]).T)
 
 
 def _log_loss(pair: Pair, which: int) -> Floats:
@@ -119,7 +118,7 @@ def _log_loss(pair: Pair, which: int) -> Floats:
     side = (pair.a, pair.b)[which]
     if side.probabilities is not None:
         own = side.probabilities[np.arange(len(pair)), pair.targets]
-        return -np.log(np.clip(own, FLOAT64_EPS, 1.0))
+        return np.where(pair.labelled, -np.log(np.clip(own, FLOAT64_EPS, 1.0)), np.nan)
     if side.scale == "margin" or pair.targets is None:
         return np.full(len(pair), np.nan)
     if pair.loss_kind is None:  # The other model gives margins.

@@ -73,6 +73,10 @@ def read_estimator(estimator: Any, options: ReadOptions) -> Model:
         return model
     scoring = classifier_scoring(estimator, classes, options)
     has_probabilities = hasattr(estimator, "predict_proba")
+    # A linear classifier's `predict` only picks its largest score.
+    has_own_rule = hasattr(estimator, "predict") and not is_stock(
+        estimator, "LinearClassifierMixin"
+    )
     model = Model(
         name=name,
         family=scoring.family if scoring.scale == "margin" else name,
@@ -86,7 +90,7 @@ def read_estimator(estimator: Any, options: ReadOptions) -> Model:
         ),
         translate=translate,
         classes=tuple(classes.tolist()),
-        predict_classes=call(decisions) if hasattr(estimator, "predict") else None,
+        predict_classes=call(decisions) if has_own_rule else None,
         predict_probabilities=call(lambda own: own.predict_proba) if has_probabilities else None,
         precision=precision,
     )

@@ -1,0 +1,97 @@
+"""One compiled sweep over A's and B's attributions, for all that an audit takes from every row.
+
+The functions of `metrics` define these figures and are the slow twin. They would pass over the
+attributions some sixty times, which takes ten times as long as explaining a linear model.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deltaig import metrics
+from deltaig.arrays import Floats, Index, Mask
+from deltaig.attribution.lanes import zeros
+from deltaig.compare.sweep_kernel import BLOCK, FEATURE, JOINT, REASONS, ROWS, SCRATCH, Work, run
+
+
+class Sweep(NamedTuple):
+    """Each row's figures, named as in `metrics`, and the moments of each feature over the rows.
+
+    size: ‖φ_A‖₁ + ‖φ_B‖₁. total: Σ Δφ, (rows, outputs).
+    reasons: the features with the largest |Δφ|, (REASONS, rows); -1 where no more changed.
+    reason_deltas: their Δφ, (REASONS, rows, outputs).
+    phi: of A's and B's, (features, outputs). importance: of their sizes, (features,).
+    change, harm: of |Δφ|, and of Δφ times the slopes in the rows that have any, (features,).
+    """
+
+    size: Floats
+    total: Floats
+    delta_l1: Floats
+    delta_topk: Floats
+    delta_entropy: Floats
+    rank_overlap: Floats
+    jsd: Floats
+    codf: Floats
+    reasons: Index
+    reason_deltas: Floats
+    phi: np.ndarray
+    importance: np.ndarray
+    change: np.ndarray
+    harm: np.ndarray
+
+
+def sweep(
+    phi: tuple[Floats, Floats],
+    rounding: tuple[float, Floats],
+    k: int,
+    order: Index,
+    relevant: Mask | None = None,
+    slopes: Floats | None = None,
+) -> Sweep:
+    """phi: A's and B's finite attributions, (rows, features, outputs).
+
+    rounding: a share of a row's size and an amount for each row, as `metrics.rounding` gives.
+    slopes: of the loss, (rows, outputs); NaN in rows with no label.
+    order: the features, as they come among reasons that tie.
+    """
+    count, features, outputs = phi[0].shape
+    blocks, k = -(-count // BLOCK), min(k, features)
+    work = Work(
+        k,
+        rounding[0],
+        np.zeros(features) if relevant is None else relevant.astype(np.float64),
+        order,
+        ranks=np.argsort(order),
+        scratch=zeros((1,), SCRATCH),
+        features=zeros((features + 1,), FEATURE),
+        top=zeros((k + 2,), FEATURE),
+        slopes=zeros((outputs, BLOCK), np.float64),
+        rows=zeros((blocks,), ROWS),
+        totals=zeros((outputs, blocks, BLOCK), np.float64),
+        reasons=np.empty((REASONS, count), np.int32),
+        deltas=np.empty((REASONS, outputs, count)),
+        phi=np.zeros((features, outputs), JOINT),
+        importance=np.zeros(features, JOINT),
+        change=np.zeros(features, JOINT),
+        harm=np.zeros(features, JOINT),
+    )
+    work.top[:2] = np.inf
+    slopes = np.broadcast_to(np.nan, (count, outputs)) if slopes is None else slopes
+    run(*phi, slopes, rounding[1], work)
+    rows = {name: work.rows[name].ravel()[:count] for name in ROWS.names or ()}
+    return Sweep(
+        size=rows["a"] + rows["b"],
+        total=work.totals.reshape(outputs, -1)[:, :count].T,
+        delta_l1=rows["change"],
+        delta_topk=np.minimum(metrics.ratio(rows["top_change"], rows["change"]), 1.0),
+        delta_entropy=rows["entropy_change"],
+        rank_overlap=metrics.ratio(rows["in_both"], rows["in_either"]),
+        jsd=metrics.divergence(rows["entropy_a"], rows["entropy_b"], rows["entropy_mixed"]),
+        codf=metrics.ratio(rows["relevant_change"], rows["change"]),
+        reasons=work.reasons,
+        reason_deltas=work.deltas.swapaxes(1, 2),
+        phi=work.phi,
+        importance=work.importance,
+        change=work.change,
+        harm=work.harm,
+    )
