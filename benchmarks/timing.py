@@ -37,15 +37,15 @@ def rounded(number, digits=3):
     return f"{float(f'{number:.{digits}g}'):,.10g}"
 
 
-def cpu_seconds(work, budget=0.03):
-    """The least CPU time, child processes included, of as many calls as fit in the budget."""
+def cpu_seconds(work, calls=1, budget=0.03):
+    """The least CPU time, child processes included, of `calls` or as many as fit in the budget."""
 
     def now():
         spent = os.times()
         return time.process_time() + spent.children_user + spent.children_system
 
     times = []
-    while sum(times) < budget:
+    while len(times) < calls or sum(times) < budget:
         start = now()
         work()
         times.append(now() - start)
@@ -79,7 +79,8 @@ class Curve:
         return Estimate(seconds, rows)
 
     def _measure(self, rows):
-        return Estimate(cpu_seconds(self._prepare(rows)), rows)
+        # The first call to touch much new memory can take ten times as long as the next.
+        return Estimate(cpu_seconds(self._prepare(rows), 1 + (rows > 10_000)), rows)
 
 
 def race(ours, theirs, threads=1, repeats=3):

@@ -1,5 +1,8 @@
 """Choose the route for a model and a method. A route is imported only when it is needed."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 from deltaig.attribution.route import Route, Setup, in_blocks
@@ -27,7 +30,8 @@ def build_route(setup: Setup) -> Route:
         raise UnsupportedModelError(
             f'{obstacle} Use method="shapley" (--method shapley), which explains any model.'
         )
-    route = import_module(IG_ROUTES[type(form).__name__]).build(setup)
+    with _collector_paused():
+        route = import_module(IG_ROUTES[type(form).__name__]).build(setup)
     if isinstance(form, Linear | Trees):
         return in_blocks(route, len(setup.model.translation.encoding.sources))
     return route
@@ -36,6 +40,18 @@ def build_route(setup: Setup) -> Route:
 def build_from_predictions(setup: Setup) -> Route:
     """Shapley values or occlusion for any model."""
     return import_module(f"deltaig.attribution.{setup.method}").build(setup)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects as it loads that looking for garbage would take half the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _serves(form: object, method: str) -> bool:
