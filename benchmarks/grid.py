@@ -5,7 +5,7 @@ call that compiles what they need. Both read the model within the time, except f
 The ratio is against the fastest peer that can do the job, or else the model's own `predict`.
 
 A side that would take much over `--budget` seconds is timed on the stated number of rows, and
-scaled along the line through that time and one row's, so that no fixed cost is multiplied.
+scaled along the line through that time and its smallest job's, so no fixed cost is multiplied.
 Tables, containers, commands and file formats take turns; `--full` crosses them with everything.
 """
 
@@ -25,7 +25,7 @@ from functools import partial
 from pathlib import Path
 
 from cases import BASELINE_ROWS, CONTAINERS, FAMILIES, MOST_ROWS, TABLES, TASKS, Case
-from peers import peers_for, predict
+from peers import LEAST_ROWS, peers_for, predict
 from threadpoolctl import threadpool_limits
 from timing import Curve, Result, cpu_seconds, print_table, rounded
 
@@ -36,7 +36,7 @@ COMMANDS = list(itertools.product(("audit", "explain"), ("csv", "parquet")))
 # A process cannot be scaled as cheaply as a call, so each family gets a size that suits it.
 COMMAND_ROWS = {"linear": MOST_ROWS, "one-hot pipeline": MOST_ROWS, "kNN": 1, "PyTorch": 1}
 # An audit's extras work on samples, so its time is not in proportion to a few rows.
-AUDIT_BUDGETS = 8
+AUDIT_BUDGETS = 12
 PREDICT_SCRIPT = """
 import pandas
 rows = pandas.read_{form}('rows.{form}').drop(columns='label')
@@ -52,7 +52,7 @@ def row_count(size):
 
 def compare(work, size, ours, theirs):
     """The result at one size, given our curve and each peer's."""
-    found = {name: curve.at(size) for name, curve in theirs.items()}
+    found = {name: curve.at(size) for name, curve in theirs.items() if curve.least <= size}
     peer = min(found, key=lambda name: found[name].seconds)
     sides = {"ours": ours.at(size), "peer": found[peer]}
     scaled = [f"{who} from {row_count(at.rows)}" for who, at in sides.items() if at.rows < size]
@@ -61,12 +61,17 @@ def compare(work, size, ours, theirs):
     return Result(f"{work}, {row_count(size)}", peer, *times, note=note)
 
 
+def warmed(explain, case):
+    """How many values two rows get. One row and two lie differently in memory, so both compile."""
+    explain(case.rows(1))
+    return explain(case.rows(2)).size
+
+
 def able_peers(case, method, expected):
-    """The peers that give as many values as we do. Two rows show a table's layout in memory."""
+    """The peers that give as many values as we do."""
     for name, read in peers_for(case, method).items():
         try:
-            explain = read(case)
-            if explain(case.rows(2)).size >= expected:
+            if warmed(explain := read(case), case) >= expected:
                 yield name, read, explain
         except Exception as error:  # Each peer has its own way to refuse a model.
             print(f"{name} refuses {case}: {error!r:.100}", file=sys.stderr)
@@ -74,24 +79,27 @@ def able_peers(case, method, expected):
 
 def explanations(case, method, budget):
     def read(case):
-        return dig.Explainer(case.model, case.baseline, method=method, n_jobs=1, **case.options)
+        explain = dig.Explainer(case.model, case.baseline, method=method, n_jobs=1, **case.options)
+        return lambda rows: explain(rows).values
 
-    def curve(read):
-        return Curve(lambda count: partial(lambda rows: read(case)(rows), case.rows(count)), budget)
+    def curve(job, least=1):
+        return Curve(lambda count: partial(job, case.rows(count)), budget, least)
 
-    def warm(explain):
-        return Curve(lambda count: partial(explain, case.rows(count)), budget)
+    def with_reading(read):
+        return lambda rows: read(case)(rows)
 
     try:
-        explainer = read(case)
+        explain = read(case)
     except dig.UnsupportedModelError:
         return
     own_predict = partial(predict, case, case.model)
-    peers = list(able_peers(case, method, explainer(case.rows(2)).values.size))
+    peers = list(able_peers(case, method, warmed(explain, case)))
     peers = peers or [("predict", lambda _: own_predict, own_predict)]
     work = f"{case}, {case.container}, {method}"
-    yield compare(f"{work}, warm", 1, warm(explainer), {name: warm(f) for name, _, f in peers})
-    ours, theirs = curve(read), {name: curve(read) for name, read, _ in peers}
+    warm = {name: curve(job) for name, _, job in peers if name not in LEAST_ROWS}
+    yield compare(f"{work}, warm", 1, curve(explain), warm)
+    ours = curve(with_reading(read))
+    theirs = {name: curve(with_reading(read), LEAST_ROWS.get(name, 1)) for name, read, _ in peers}
     for size in SIZES:
         yield compare(work, size, ours, theirs)
 
@@ -166,17 +174,24 @@ def results(families, full, budget):
 
 
 def print_summary(cells):
-    """Ratios against peers; where there is none, our time in multiples of `predict`."""
     jobs = ("ig", "shapley", "occlusion", "audit", "command line")
-    print(f"\n| Family | {' | '.join(jobs)} | Losses |\n|---|{'---|' * (len(jobs) + 1)}")
+    print("\nA ratio is the peer's time over ours. With no peer, ours is in calls of `predict`.\n")
+    print(f"| Family | {' | '.join(jobs)} | Lost, and the worst ratios |")
+    print("|---" * (len(jobs) + 2) + "|")
     for family, by_job in cells.items():
         raced = [r for job in jobs for r in by_job[job] if r.peer != "predict"]
-        lost = sorted((r for r in raced if r.ratio < 1), key=lambda result: result.ratio)
-        losses = f"{len(lost)} of {len(raced)}" if raced else ""
-        if lost:
-            worst = lost[0].work.removeprefix(f"{family}, ")
-            losses += f"; worst {rounded(lost[0].ratio, 2)}× {lost[0].peer}: {worst}"
-        print(f"| {family} | {' | '.join(_ranges(by_job[job]) for job in jobs)} | {losses} |")
+        ranges = " | ".join(_ranges(by_job[job]) for job in jobs)
+        print(f"| {family} | {ranges} | {_losses(raced) if raced else ''} |")
+
+
+def _losses(raced):
+    """How many cells were lost, and the worst ratio to each peer at each size."""
+    lost = sorted((result for result in raced if result.ratio < 1), key=lambda r: r.ratio)
+    worst = {}
+    for result in lost:
+        worst.setdefault(f"{result.peer} at {result.work.rpartition(', ')[2]}", result.ratio)
+    details = "".join(f"; {rounded(ratio, 2)}× {where}" for where, ratio in worst.items())
+    return f"{len(lost)} of {len(raced)}{details}"
 
 
 def _ranges(results):
@@ -209,5 +224,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", help=f"any of {', '.join(FAMILIES)}; all by default")
     parser.add_argument("--full", action="store_true")
-    parser.add_argument("--budget", type=float, default=0.1)
+    parser.add_argument("--budget", type=float, default=0.05)
     main(**vars(parser.parse_args()))

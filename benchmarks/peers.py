@@ -12,6 +12,9 @@ from woodelf import WoodelfExplainer
 
 from deltaig.attribution.shapley import DEFAULT_PERMUTATIONS
 
+# woodelf takes another way through few rows, which is slower than shap and does not scale alike.
+LEAST_ROWS = {"woodelf": 1000}
+
 
 def peers_for(case, method):
     if case.family == "one-hot pipeline" or method == "occlusion":
@@ -22,11 +25,12 @@ def peers_for(case, method):
         return {"shap": _shap_linear}
     # Of a forest classifier, the tree explainers explain the probabilities, which is another job.
     if case.family not in ("XGBoost", "LightGBM", "CatBoost", "forest") or case.options:
-        return {"shap, sampled": _shap_sampled}
-    if case.task == "multiclass":  # woodelf has one output, and SHAP crashes on CatBoost's several.
-        return (
-            {"shap, sampled": _shap_sampled} if case.family == "CatBoost" else {"shap": _shap_tree}
-        )
+        return {"sampled shap": _shap_sampled}
+    if case.family == "CatBoost" and case.task == "multiclass":  # SHAP crashes the process.
+        return {"sampled shap": _shap_sampled}
+    # woodelf has one output, and takes half a minute for 1,000 rows of fully grown trees.
+    if case.task == "multiclass" or case.family == "forest":
+        return {"shap": _shap_tree}
     return {"shap": _shap_tree, "woodelf": _woodelf}
 
 

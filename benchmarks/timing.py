@@ -1,5 +1,6 @@
 """Time contenders side by side, and print the ratios."""
 
+import gc
 import os
 import platform
 import time
@@ -37,18 +38,20 @@ def rounded(number, digits=3):
     return f"{float(f'{number:.{digits}g}'):,.10g}"
 
 
-def cpu_seconds(work, calls=1, budget=0.03):
-    """The least CPU time, child processes included, of `calls` or as many as fit in the budget."""
+def cpu_seconds(work, patience=0.5):
+    """The least CPU time of some calls, child processes included. A slow one is made only once."""
 
     def now():
         spent = os.times()
         return time.process_time() + spent.children_user + spent.children_system
 
     times = []
-    while len(times) < calls or sum(times) < budget:
+    gc.disable()  # With every library loaded, one full collection outlasts most jobs.
+    while sum(times) < (0.02 if len(times) > 1 else patience):
         start = now()
         work()
         times.append(now() - start)
+    gc.enable()
     return min(times)
 
 
@@ -58,11 +61,11 @@ class Estimate(NamedTuple):
 
 
 class Curve:
-    """A job's time by its number of rows. `prepare(rows)` returns the call to time."""
+    """A job's time by its rows, from `least` up. `prepare(rows)` returns the call to time."""
 
-    def __init__(self, prepare, budget):
-        self._prepare, self._budget = prepare, budget
-        self._first = self._last = self._measure(1)
+    def __init__(self, prepare, budget, least=1):
+        self._prepare, self._budget, self.least = prepare, budget, least
+        self._first = self._last = self._measure(least)
 
     def at(self, size):
         """The time, and the rows that it was scaled from. Ask for sizes in rising order."""
@@ -75,12 +78,12 @@ class Curve:
             self._last = self._measure(size if 2 * rows > size else int(rows))
         seconds, rows = self._last
         if rows < size:
-            seconds += (seconds - fixed) / (rows - 1) * (size - rows)
+            seconds += (seconds - fixed) / (rows - self.least) * (size - rows)
         return Estimate(seconds, rows)
 
     def _measure(self, rows):
         # The first call to touch much new memory can take ten times as long as the next.
-        return Estimate(cpu_seconds(self._prepare(rows), 1 + (rows > 10_000)), rows)
+        return Estimate(cpu_seconds(self._prepare(rows), 2.0 if rows > 20_000 else 0.5), rows)
 
 
 def race(ours, theirs, threads=1, repeats=3):

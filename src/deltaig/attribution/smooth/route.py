@@ -8,7 +8,7 @@ from deltaig.attribution.route import Credit, Route, Setup
 from deltaig.attribution.smooth import adaptive, gauss, linked_linear, rbf, relu
 from deltaig.attribution.smooth.head import Head
 from deltaig.attribution.smooth.paths import BATCH_NUMBERS, Method, Tiling
-from deltaig.models.smooth_forms import Network
+from deltaig.models.smooth_forms import Differentiable, Network
 from deltaig.tables.memory import require_memory
 from deltaig.tables.table import Table
 
@@ -34,7 +34,9 @@ def _choose(setup: Setup, form: Any, head_degree: int | None) -> Method:
         return rbf.method(machine)
     outputs = setup.model.scores(setup.baseline.take([0])).shape[1]
     features = len(setup.model.translation.encoding.sources)
-    points = max(1, BATCH_NUMBERS // (outputs * features + form.width))
+    # A call into a framework has much more overhead to hide than one into NumPy.
+    numbers = BATCH_NUMBERS * (2 if isinstance(form, Differentiable) else 1)
+    points = max(1, numbers // (outputs * features + form.width))
     if form.degree is not None and head_degree is not None:
         return gauss.method(form, form.degree * head_degree, points)
     require_memory((2 * adaptive.NODES, outputs, features), "The gradients along one path")
