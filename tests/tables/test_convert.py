@@ -17,6 +17,7 @@ POLARS_COLUMNS = {
     "floats": pl.Series([0.1, None, np.inf]),
     "short floats": pl.Series([0.1, 2.0, None], dtype=pl.Float32),
     "integers": pl.Series([2**24 + 1, -2, 3], dtype=pl.Int32),
+    "long integers": pl.Series([2**40 + 1, -2, 3]),
     "unsigned": pl.Series([2**32 - 1, 0, 3], dtype=pl.UInt32),
     "integers with a gap": pl.Series([1, None, 3]),
     "huge integers": pl.Series([2**53 + 1, 2, 3]),
@@ -42,6 +43,12 @@ def test_an_explanation_keeps_its_rows_when_the_callers_memory_changes(container
     explanation = dig.Explainer(Ridge().fit(X, X[:, 0]), X[:1])(container(X))
     X[:] = -1
     assert explanation.data[:, 0].tolist() == [0, 1, 2, 3]
+
+
+def test_a_table_too_large_to_explain_is_refused_before_it_is_copied():
+    explainer = dig.Explainer(Ridge().fit(np.eye(2), [0, 1]), [0, 0])
+    with pytest.raises(dig.InputError, match="Pass fewer rows"):
+        explainer(np.broadcast_to(0.0, (10**13, 2)))
 
 
 @pytest.mark.parametrize(

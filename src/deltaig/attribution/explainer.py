@@ -139,7 +139,7 @@ class Explainer:
         )
         self._start = _Start.of(self._setup, scores)
         self._last: _Match | None = None
-        self._options = {
+        self._options: dict[str, Any] = {
             "method": method,
             "probability_floor": probability_floor,
             "output_kind": output_kind,

@@ -100,7 +100,7 @@ def _convert(data: Any, what: str, copy: bool) -> Table:
         if isinstance(frame, narwhals.LazyFrame):
             frame = frame.collect()
         if not isinstance(frame, narwhals.DataFrame):
-            return _from_sequence(data, what)
+            return _from_sequence(data, what, copy)
         native = frame.to_native()
         data = _arrow_to_pandas(native) if _is_a(native, "pyarrow", "Table") else frame.to_pandas()
     return _from_frame(data, what, copy)
@@ -144,7 +144,7 @@ def _polars_numbers() -> dict[type, np.dtype]:
     return {getattr(sys.modules["polars"], name): np.dtype(name.lower()) for name in names}
 
 
-def _from_sequence(data: Any, what: str) -> Table:
+def _from_sequence(data: Any, what: str, copy: bool) -> Table:
     try:
         array = np.asarray(data)
     except ValueError:
@@ -153,7 +153,7 @@ def _from_sequence(data: Any, what: str) -> Table:
     is_changed = array.dtype.kind == "U" or (
         array.dtype.kind == "f" and array.ndim < 3 and _is_rounded(array[np.isfinite(array)])
     )
-    return _from_array(np.asarray(data, dtype=object) if is_changed else array, what, True)
+    return _from_array(np.asarray(data, dtype=object) if is_changed else array, what, copy)
 
 
 def _from_array(array: np.ndarray, what: str, copy: bool) -> Table:
@@ -173,6 +173,8 @@ def _from_array(array: np.ndarray, what: str, copy: bool) -> Table:
         table = _from_frame(pd.DataFrame(array, dtype=object), what, copy)
         columns = tuple(replace(c, key=f"x{at}") for at, c in enumerate(table.columns))
         return Table(table.values, columns)
+    if copy:  # The array may be mapped from a file of any size.
+        require_memory(array.shape, "The attributions")
     width = prod(array.shape[1:])
     values = np.array(array, np.float64, copy=copy or None).reshape(len(array), width)
     columns = _numbered_columns(width, array.dtype)
@@ -236,9 +238,7 @@ def _read_column(key: Any, series: pd.Series) -> tuple[Column, Floats]:
 
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
-    elif isinstance(series.dtype, pd.ArrowDtype) and series.dtype.name.startswith(
-        "dictionary<values=extension"
-    ):
+    elif isinstance(series.dtype, pd.ArrowDtype) and "values=extension" in series.dtype.name:
         import pyarrow as pa
 
         series = _arrow_to_pandas(pa.table({"labels": series}))["labels"]

@@ -106,8 +106,8 @@ def line_up(model_a: Any, model_b: Any, feed: Feed, options: Options) -> Lineup:
     notes = []
     if by_position:
         models = " and ".join(f"model {who.label}" for who in by_position)
-        columns = listing(names[at] for at in by_position[0].inputs_at)
-        notes = [f"Having no column names, {models} took these by position: {columns}."]
+        taken = listing(names[at] for at in by_position[0].inputs_at)
+        notes = [f"Having no column names, {models} took these by position: {taken}."]
     notes += [
         f"Model {label} knows its classes only by number. They were read as the other model's "
         f"labels in sorted order: {listing(sorted(classes or ()))}."
