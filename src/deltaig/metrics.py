@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from deltaig.arrays import FLOAT64_EPS, Floats, Mask
 from deltaig.errors import InputError
-from deltaig.models.links import softplus
 
 # Roundings allowed in a difference, and the least allowance, which long float64 sums need.
 _ROUNDINGS = 4
@@ -22,8 +21,6 @@ _LEAST_ROUNDING = 1e-13
 # Values this close, relative to their size, are equal; this small beside their row, they are zero.
 TIE = 1e-9
 NEGLIGIBLE = 1e-12
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
-_CACHED_SCORES = 1 << 13
 
 
 def difference(
@@ -210,47 +207,6 @@ def correlation(x: ArrayLike, y: ArrayLike) -> float | None:
     if len(x) < 2 or any(v.std() <= TIE * np.abs(v).mean() for v in (x, y)):
         return None
     return float(np.corrcoef(x / np.abs(x).max(), y / np.abs(y).max())[0, 1])
-
-
-def loss_slope(loss: str, scores_a: Floats, scores_b: Floats, targets: Floats) -> Floats:
-    """The mean slope of a loss on the line from A's score to B's; all are (rows, outputs).
-
-    Times Δf, and summed over outputs, it is the change in loss. `loss` is "squared_error" or
-    "log_loss", whose targets are 0 or 1 for a single output and otherwise one-hot.
-    """
-    if loss == "squared_error":
-        return scores_a + scores_b - 2 * targets
-    if scores_a.shape[1] > 1:
-        return _mean_softmax(scores_a, scores_b) - targets
-    sign = 1 - 2 * targets  # Measured towards the wrong class, a tiny slope keeps its digits.
-    start, end = sign * scores_a, sign * scores_b
-    low, width = np.minimum(start, end), np.abs(end - start)
-    at_low = np.exp(-softplus(-low))
-    with np.errstate(invalid="ignore"):
-        short = np.log1p(at_low * np.expm1(np.minimum(width, 1.0)))
-        rise = np.where(width < 1, short, softplus(low + width) - softplus(low))
-        return sign * np.where(width > 0, rise / width, at_low)
-
-
-def _mean_softmax(start: Floats, end: Floats) -> Floats:
-    """By Gauss quadrature, on pieces over which no pair of classes moves apart by more than 3."""
-    move = (end - start).T
-    pieces = np.clip(np.ceil(np.ptp(move, axis=0) / 3), 1, 1024)
-    order, mean = np.argsort(-pieces.astype(np.int16), kind="stable"), np.empty(move.shape)
-    for rows in np.array_split(order, -(-move.size // _CACHED_SCORES)):
-        count, origin, step = pieces[rows], start.T.take(rows, axis=1), move.take(rows, axis=1)
-        step = (step - step.max(axis=0)) / count
-        # How the odds grow from the start of a piece to each node is the same in every piece.
-        growth = np.exp(np.multiply.outer((_NODES + 1) / 2, np.maximum(step, -600)))
-        total = np.zeros_like(step)
-        for piece in range(int(count[0])):
-            left = np.s_[..., : np.count_nonzero(count > piece)]
-            odds = origin[left] + piece * step[left]
-            odds = np.exp(odds - odds.max(axis=0))
-            weights = _WEIGHTS[:, None] / 2 / np.einsum("kr,nkr->nr", odds, growth[left])
-            total[left] += odds * np.einsum("nr,nkr->kr", weights, growth[left])
-        mean[:, rows] = total / count
-    return mean.T
 
 
 def _floats(array: ArrayLike) -> Floats:

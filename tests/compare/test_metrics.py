@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.special import logsumexp
 from support.slow_metrics import slow_metrics
 
 from deltaig import InputError, metrics
@@ -73,22 +72,6 @@ def test_worked_values():
     a, b, y = list("xxyy"), list("xyxx"), list("xyxy")
     assert metrics.flip_rate(a, b) == 0.75
     assert (metrics.fixes(a, b, y), metrics.regressions(a, b, y)) == (2, 1)
-
-
-@pytest.mark.parametrize("outputs", [1, 4])
-@pytest.mark.parametrize("move", [0.0, 1e-9, 0.5, 10.0, 200.0])
-def test_the_mean_slope_gives_the_change_in_log_loss(outputs, move):
-    rng = np.random.default_rng(0)
-    a = 5 * rng.normal(size=(50, outputs))
-    b = a + move * rng.normal(size=a.shape)
-    one_hot = np.eye(max(outputs, 2))[rng.integers(max(outputs, 2), size=50)]
-
-    def loss(scores):
-        logits = np.hstack([0 * scores, scores]) if outputs == 1 else scores
-        return logsumexp(logits, axis=1) - (logits * one_hot).sum(axis=1)
-
-    slope = metrics.loss_slope("log_loss", a, b, one_hot[:, -outputs:])
-    assert (slope * (b - a)).sum(axis=1) == pytest.approx(loss(b) - loss(a), rel=1e-9, abs=1e-11)
 
 
 def test_arrays_that_do_not_match_are_refused():

@@ -15,7 +15,7 @@ from deltaig.attribution.route import sum_to_columns
 from deltaig.models.model import Task
 
 if TYPE_CHECKING:
-    from deltaig.compare.sweep import Sweep
+    from deltaig.compare.kernels.sweep import Sweep
 
     _cached = cached_property
 else:
@@ -138,7 +138,7 @@ class Pair:
     @_cached
     def sweep(self) -> Sweep:
         """What an audit needs of every row. It makes no array as large as `delta`."""
-        from deltaig.compare.sweep import sweep  # Reading a saved result should not load Numba.
+        from deltaig.compare.kernels.sweep import sweep
 
         terms, slopes = self.terms, self.loss_slopes if self.is_plain else None
         rounding = metrics.rounding(terms.precision, self._score_size)
@@ -232,10 +232,12 @@ class Pair:
     @_cached
     def loss_slopes(self) -> Floats | None:
         """The loss's mean slope between A's score and B's, (rows, outputs)."""
+        from deltaig.compare.kernels.loss_slope import loss_slope
+
         if (loss := self._loss) is None:
             return None
         with np.errstate(invalid="ignore"):  # Rows with no label.
-            return metrics.loss_slope(loss.kind, self.a.own_scores, self.b.own_scores, loss.targets)
+            return loss_slope(loss.kind, self.a.own_scores, self.b.own_scores, loss.targets)
 
     @_cached
     def loss_terms(self) -> Floats | None:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from deltaig.arrays import Index
+from deltaig.compare.kernels.hashing import both_keys
 from deltaig.compare.stream.batch import Batch
-from deltaig.compare.stream.hashing import both_keys
 from deltaig.errors import InputError, listing
 from deltaig.tables.convert import as_table
 from deltaig.tables.labels import class_positions, numeric_targets

@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import quad_vec
+from scipy.special import logsumexp, softmax
 from sklearn.metrics import roc_auc_score
 
 from deltaig import metrics
+from deltaig.compare.kernels.hashing import both_keys
+from deltaig.compare.kernels.loss_slope import loss_slope
+from deltaig.compare.kernels.sweep import sweep
 from deltaig.compare.pair import Side
-from deltaig.compare.stream.hashing import both_keys
-from deltaig.compare.sweep import sweep
 from deltaig.compare.tallies import ranking
 from deltaig.compare.tallies.moments import Joint, Moments
 from deltaig.tables.convert import as_table
@@ -96,3 +99,26 @@ def test_auc_counts_a_tie_as_half_in_any_ranges(range_rows, digits, monkeypatch)
     batches = [(labels[part], values[part, 0]) for part in np.array_split(np.arange(500), 3)]
     found = ranking.auc(lambda *_: batches, 0, np.bincount(labels[known]), values[:90], 500)
     assert found == pytest.approx(roc_auc_score(labels[known], scores[known]), rel=1e-13)
+
+
+@pytest.mark.parametrize("outputs", [1, 4])
+@pytest.mark.parametrize("move", [0.0, 1e-9, 0.5, 10.0, 200.0])
+def test_the_mean_slope_gives_the_change_in_log_loss(outputs, move):
+    rng = np.random.default_rng(0)
+    a = 5 * rng.normal(size=(50, outputs))
+    b = a + move * rng.normal(size=a.shape)
+    one_hot = np.eye(max(outputs, 2))[rng.integers(max(outputs, 2), size=50)]
+
+    def loss(scores):
+        logits = np.hstack([0 * scores, scores]) if outputs == 1 else scores
+        return logsumexp(logits, axis=1) - (logits * one_hot).sum(axis=1)
+
+    slope = loss_slope("log_loss", a, b, one_hot[:, -outputs:])
+    assert (slope * (b - a)).sum(axis=1) == pytest.approx(loss(b) - loss(a), rel=1e-9, abs=1e-11)
+
+
+def test_the_mean_slope_is_right_class_by_class():
+    rng = np.random.default_rng(0)
+    a, move = rng.normal(size=(2, 150, 5)) * 10 ** rng.uniform(-2, 1.5, size=(2, 150, 1))
+    mean, _ = quad_vec(lambda t: softmax(a + t * move, axis=1), 0, 1, epsabs=1e-12, epsrel=0)
+    np.testing.assert_allclose(loss_slope("log_loss", a, a + move, 0 * a), mean, rtol=0, atol=1e-10)

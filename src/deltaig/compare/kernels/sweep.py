@@ -10,8 +10,7 @@ import numpy as np
 
 from deltaig import metrics
 from deltaig.arrays import Floats, Index, Mask
-from deltaig.attribution.lanes import zeros
-from deltaig.compare.sweep_kernel import BLOCK, FEATURE, JOINT, REASONS, ROWS, SCRATCH, Work, run
+from deltaig.compare.kernels.sweep_kernel import Work, compiled
 
 
 class Sweep(NamedTuple):
@@ -55,30 +54,11 @@ def sweep(
     order: the features, as they come among reasons that tie.
     """
     count, features, outputs = phi[0].shape
-    blocks, k = -(-count // BLOCK), min(k, features)
-    work = Work(
-        k,
-        rounding[0],
-        np.zeros(features) if relevant is None else relevant.astype(np.float64),
-        order,
-        ranks=np.argsort(order),
-        scratch=zeros((1,), SCRATCH),
-        features=zeros((features + 1,), FEATURE),
-        top=zeros((k + 2,), FEATURE),
-        slopes=zeros((outputs, BLOCK), np.float64),
-        rows=zeros((blocks,), ROWS),
-        totals=zeros((outputs, blocks, BLOCK), np.float64),
-        reasons=np.empty((REASONS, count), np.int32),
-        deltas=np.empty((REASONS, outputs, count)),
-        phi=np.zeros((features, outputs), JOINT),
-        importance=np.zeros(features, JOINT),
-        change=np.zeros(features, JOINT),
-        harm=np.zeros(features, JOINT),
-    )
-    work.top[:2] = np.inf
+    relevant = np.zeros(features, dtype=bool) if relevant is None else relevant
     slopes = np.broadcast_to(np.nan, (count, outputs)) if slopes is None else slopes
-    run(*phi, slopes, rounding[1], work)
-    rows = {name: work.rows[name].ravel()[:count] for name in ROWS.names or ()}
+    work = Work.of(phi[0].shape, k, rounding[0], relevant, order)
+    compiled()(*phi, slopes, rounding[1], work)
+    rows = {name: work.rows[name].ravel()[:count] for name in work.rows.dtype.names or ()}
     return Sweep(
         size=rows["a"] + rows["b"],
         total=work.totals.reshape(outputs, -1)[:, :count].T,

@@ -11,6 +11,7 @@ from numba import typeof, types
 
 from deltaig.arrays import Floats, Index, Record
 from deltaig.attribution.compiling import inlined, kernel, lean_kernel
+from deltaig.attribution.lanes import zeros
 from deltaig.metrics import NEGLIGIBLE, TIE
 
 BLOCK = 64
@@ -26,18 +27,18 @@ def _lines(names: str) -> np.dtype:
 
 
 # |φ_A|, |φ_B|, |Δφ|, and Δφ times the loss's slope, each summed over outputs.
-FEATURE = _lines("a b change harm")
+_FEATURE = _lines("a b change harm")
 # Sums over features.
-ROWS = _lines(
+_ROWS = _lines(
     "a b change top_change relevant_change entropy_a entropy_b entropy_mixed entropy_change "
     "in_both in_either"
 )
-SCRATCH = _lines("x y z present labelled")
-JOINT = np.dtype([(name, np.float64) for name in ("count", "x", "y", "xx", "yy", "xy")])
+_SCRATCH = _lines("x y z present labelled")
+_JOINT = np.dtype([(name, np.float64) for name in ("count", "x", "y", "xx", "yy", "xy")])
 
 
 class Work(NamedTuple):
-    """Zeroed arrays. `scratch`, `features`, `top` and `slopes` serve each block in turn.
+    """What the kernel fills. `scratch`, `features`, `top` and `slopes` serve each block in turn.
 
     relevant: 1 or 0 for each feature. order: as for `sweep`; ranks: its inverse.
     features: one more than there are, which stays zero.
@@ -65,14 +66,39 @@ class Work(NamedTuple):
     change: np.ndarray
     harm: np.ndarray
 
-
-def run(a: Floats, b: Floats, slopes: Floats, least: Floats, work: Work) -> None:
-    """Compiled once, for any layout of the arrays, so that none is copied."""
-    _compiled(typeof(work))(a, b, slopes, least, work)
+    @classmethod
+    def of(
+        cls, shape: tuple[int, ...], k: int, rounding: float, relevant: Any, order: Any
+    ) -> "Work":
+        count, features, outputs = shape
+        blocks, k = -(-count // BLOCK), min(k, features)
+        top = zeros((k + 2,), _FEATURE)
+        top[:2] = np.inf
+        return cls(
+            int(k),
+            float(rounding),
+            np.array(relevant, np.float64),
+            np.array(order, np.intp),
+            ranks=np.argsort(order),
+            scratch=zeros((1,), _SCRATCH),
+            features=zeros((features + 1,), _FEATURE),
+            top=top,
+            slopes=zeros((outputs, BLOCK), np.float64),
+            rows=zeros((blocks,), _ROWS),
+            totals=zeros((outputs, blocks, BLOCK), np.float64),
+            reasons=np.empty((REASONS, count), np.int32),
+            deltas=np.empty((REASONS, outputs, count)),
+            phi=np.zeros((features, outputs), _JOINT),
+            importance=np.zeros(features, _JOINT),
+            change=np.zeros(features, _JOINT),
+            harm=np.zeros(features, _JOINT),
+        )
 
 
 @cache
-def _compiled(work: Any) -> Any:
+def compiled() -> Any:
+    """`_sweep` for any layout of the arrays, so that none is copied and it compiles only once."""
+    work = typeof(Work.of((1, 1, 1), 1, 0.0, [0], [0]))
     arrays = (types.Array(types.float64, axes, "A", readonly=True) for axes in (3, 3, 2, 1))
     return _sweep.compile((*arrays, work))
 
@@ -217,25 +243,22 @@ def _after(one: float, two: float, own: float, up: float, upper: float) -> float
 
 
 # Its sums vectorise only if they may be taken in any order.
-@partial(kernel, _nrt=False, fastmath={"reassoc", "contract"})
+@partial(kernel, _nrt=False, forceinline=True, fastmath={"reassoc", "contract"})
 def _add_joint(joint: Record, x: Floats, y: Floats, weights: Floats) -> None:
     """Merge in the means, and the sums of products about them, of the rows of weight 1."""
-    count = sum_x = sum_y = xx = yy = xy = 0.0
-    for r in range(BLOCK):
-        count, sum_x, sum_y = count + weights[r], sum_x + x[r], sum_y + y[r]
-    if count == 0:
-        return
-    mean_x, mean_y = sum_x / count, sum_y / count
+    if joint.count == 0:
+        joint.x, joint.y = x[0], y[0]  # Measured from near their mean, squares keep their digits.
+    count, mean_x, mean_y = joint.count, joint.x, joint.y
+    sum_x = sum_y = xx = yy = xy = 0.0
     for r in range(BLOCK):
         from_x, from_y = weights[r] * (x[r] - mean_x), weights[r] * (y[r] - mean_y)
+        count, sum_x, sum_y = count + weights[r], sum_x + from_x, sum_y + from_y
         xx, yy, xy = xx + from_x * from_x, yy + from_y * from_y, xy + from_x * from_y
-    gap_x, gap_y, share = mean_x - joint.x, mean_y - joint.y, count / (joint.count + count)
-    joint.xx += xx + gap_x * gap_x * joint.count * share
-    joint.yy += yy + gap_y * gap_y * joint.count * share
-    joint.xy += xy + gap_x * gap_y * joint.count * share
-    joint.x += gap_x * share
-    joint.y += gap_y * share
-    joint.count += count
+    step_x, step_y = sum_x / max(count, 1.0), sum_y / max(count, 1.0)
+    joint.count, joint.x, joint.y = count, mean_x + step_x, mean_y + step_y
+    joint.xx += max(xx - sum_x * step_x, 0.0)
+    joint.yy += max(yy - sum_y * step_y, 0.0)
+    joint.xy += xy - sum_x * step_y
 
 
 @partial(kernel, _nrt=False, forceinline=True, fastmath={"contract"})
