@@ -11,13 +11,15 @@ from deltaig.attribution.compiling import inlined, lean_kernel
 from deltaig.tables.sampling import FACTORS, GOLDEN, Keys, label_keys, number_columns
 from deltaig.tables.table import Table
 
-_BLOCK = 128
+# Rows at a time: few if a row lies together in memory, and many if a column does.
+_BLOCK, _LONG_BLOCK = 128, 8192
 
 
 def both_keys(table: Table, salts: Keys) -> Keys:
     """`row_keys` in single precision and exact, as (2, rows)."""
     keys = label_keys(table, salts)
-    _compiled()(table.values, number_columns(table), salts, np.empty(_BLOCK), keys)
+    line = np.empty(_LONG_BLOCK if table.values.strides[0] == table.values.itemsize else _BLOCK)
+    _compiled()(table.values, number_columns(table), salts, line, keys)
     return keys
 
 
@@ -35,8 +37,8 @@ def _compiled() -> Any:
 
 @lean_kernel
 def _add_keys(values: Floats, columns: Index, salts: Keys, line: Floats, keys: Keys) -> None:
-    for first in range(0, len(values), _BLOCK):
-        block, short, exact = values[first : first + _BLOCK], keys[0, first:], keys[1, first:]
+    for first in range(0, len(values), len(line)):
+        block, short, exact = values[first : first + len(line)], keys[0, first:], keys[1, first:]
         for at in columns:
             salt = salts[at]
             for r in range(len(block)):

@@ -49,7 +49,7 @@ class Bench:
 class Kept:
     """One model's side of every row. Filled in place, as joining batches would double its memory.
 
-    scores: those of the survey.
+    scores: those of the survey, each of which is written over once it has been used.
     """
 
     scores: Floats
@@ -58,7 +58,7 @@ class Kept:
     def put(self, rows: slice, part: Side) -> None:
         part = replace(part, decisions=None, probabilities=None)
         if self.side is None:
-            self.side = replace(part, **dict.fromkeys(part.arrays))
+            self.side = replace(part, **dict.fromkeys(part.arrays) | {"scores": self.scores})
         for name, array in part.arrays.items():
             if name not in self.side.arrays:  # Standard errors are zero in any part that was exact.
                 new = np.zeros_like if name == "errors" else np.empty_like

@@ -79,7 +79,7 @@ class HashSample:
         return [_trimmed(rows)]
 
     def trim(self, picked: list[Batch]) -> list[Batch]:
-        is_long = len(picked) > 64 or sum(map(len, picked)) > 2 * self.quotas.size
+        is_long = len(picked) > 256 or sum(map(len, picked)) > 2 * self.quotas.size
         return [self._choose(picked)] if is_long else picked
 
     def finish(self, picked: list[Batch]) -> Batch:
@@ -137,11 +137,12 @@ def join_tables(tables: Sequence[Table]) -> Table:
 
 
 def _join_sides(sides: Sequence[Side]) -> Side:
-    """Standard errors are zero in any part that was exact."""
+    """Standard errors are zero in any part that was exact. Each row's numbers come together."""
     if any(side.errors is not None for side in sides):
         sides = [replace(s, errors=0 * s.values) if s.errors is None else s for s in sides]
     arrays: dict[str, Any] = {
-        name: np.concatenate([side.arrays[name] for side in sides]) for name in sides[0].arrays
+        name: np.concatenate([np.ascontiguousarray(side.arrays[name]) for side in sides])
+        for name in sides[0].arrays
     }
     return replace(sides[0], **arrays, exact=all(side.exact for side in sides))
 
