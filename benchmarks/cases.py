@@ -141,6 +141,6 @@ class Case:
 
     def _fit(self, share):
         # These two keep their rows, and sampled Shapley values would take seconds a row.
-        rows = int(share * (200 if self.family in ("SVM", "kNN") else TRAINING_ROWS))
+        rows = int(share * (100 if self.family in ("SVM", "kNN") else TRAINING_ROWS))
         X = self.X[:rows].to_numpy() if self.container == "NumPy" else self.X[:rows]
         return FAMILIES[self.family](X, self.y[:rows], self.classes)

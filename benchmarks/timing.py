@@ -74,7 +74,8 @@ class Curve:
         enough = max(self._budget, fixed / 2)
         while self._last.rows < size and (added := self._last.seconds - fixed) < enough:
             at_most = fixed if self._last.rows == 1 else max(added, fixed / 10)
-            rows = self._last.rows * max(2, min(2 * enough / at_most, 1000))
+            # Some peers batch their work, so that their second row costs far more than the tenth.
+            rows = max(16, self._last.rows * max(2, min(2 * enough / at_most, 1000)))
             self._last = self._measure(size if 2 * rows > size else int(rows))
         seconds, rows = self._last
         if rows < size:
