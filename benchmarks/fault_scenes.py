@@ -22,6 +22,7 @@ TABLES = {
     "job length": ("modeldata", "hpc_data", "class", []),
     "wages": ("ISLR", "Wage", "logwage", ["wage", "region"]),
     "telco churn": ("modeldata", "wa_churn", "churn", []),
+    "insurance": ("AER", "HealthInsurance", "insurance", []),
 }
 FAMILIES = ("linear", "boosted", "forest")
 FAULTS = ("leak", "empty", "units", "swap", "segment", "weights")

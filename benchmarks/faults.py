@@ -16,8 +16,8 @@ from fault_scenes import CONTROLS, FAMILIES, FAULTS, TABLES, Scene
 
 import deltaig as dig
 
-# The verdict was tuned on seeds below 100, and never on "telco churn".
-SEEDS = (101, 102)
+# The verdict was tuned on seeds below 200, and never on "insurance".
+SEEDS = (201, 202)
 CHECKS = ("deltaig", "accuracy gate", "SHAP ranking")
 _SIGNS = {"<": operator.lt, ">=": operator.ge, "=": operator.eq, "!=": operator.ne}
 

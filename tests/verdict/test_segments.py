@@ -134,3 +134,20 @@ def test_named_columns_are_reported_even_if_no_model_reads_them():
 )
 def test_cuts_are_as_round_as_the_rows_allow(low, high, cut):
     assert roundest(low, high) == cut
+
+
+def test_a_named_group_too_small_for_the_search_is_a_finding_if_harmed():
+    X, _ = book(4000)
+    X.loc[:11, "job"] = "pilot"
+    run = step_update(X, X.job == "pilot")
+    assert "harmed_segment" not in codes(run())
+    first = run(segment_by="job").findings[0]
+    assert (first.code, first.segment) == ("harmed_segment", "job = pilot")
+
+
+def test_a_column_that_marks_the_same_rows_is_mentioned():
+    X, _ = book()
+    X["invoices"] = np.where(X.job == "own", X.age, 0)
+    first = step_update(X, X.job == "own")().findings[0]
+    assert first.segment == "job = own"
+    assert "the same rows have invoices >= " in first.text

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from deltaig.arrays import Floats
+from deltaig.arrays import Floats, Mask
 from deltaig.compare.contender import Contender
 from deltaig.compare.pair import Pair, Side, Terms
 from deltaig.compare.records import Estimate, Feature
@@ -39,6 +39,7 @@ class Evidence:
         and any others that no model reads, but never the target or the IDs. Neither that order nor
         the order of a column's levels is the same from one run to the next: go by names and labels.
     models, inputs: A and B, and the features alone, in the container that they came in.
+    categories: the features that are categories by their type or to any model.
     keys: a hash of each row's features, which its duplicates share. Split on its lowest bit.
     targets: as for `Pair`.
     twins: each twin under the same baseline, on the first rows only (up to 2,000). The baseline
@@ -50,6 +51,7 @@ class Evidence:
     table: Table
     models: tuple[Contender, Contender]
     inputs: Table
+    categories: Mask
     keys: NDArray[np.uint64]
     targets: np.ndarray | None
     a: Side

@@ -172,6 +172,7 @@ def _conclude(
         table=_all_columns(rows, lineup.features),
         models=lineup.pair,
         inputs=rows.table,
+        categories=lineup.categories,
         keys=rows.keys,
         targets=rows.targets,
         a=rows.a,

@@ -7,7 +7,7 @@ from deltaig.compare.findings.case import Case
 from deltaig.compare.findings.ranking import findings_of
 from deltaig.compare.noise.floor import Floor, spread_of
 from deltaig.compare.segments.found import LEAST_ROWS, Segmenter
-from deltaig.compare.segments.named import named_segments
+from deltaig.compare.segments.named import named_segments, overlooked_harm
 from deltaig.compare.summary import Summary
 from deltaig.compare.verdict_records import Verdict
 
@@ -18,11 +18,12 @@ def judge(evidence: Evidence, summary: Summary) -> Verdict:
     floor = Floor.of(evidence, spread)
     noise = None if floor is None else floor.limits(summary)
     segmenter = Segmenter(evidence, summary, pair, spread, floor)
-    found = segmenter.find()
-    case = Case(evidence, summary, pair, spread, floor, noise, found)
+    found, named = segmenter.find(), list(named_segments(segmenter))
+    notable = [*found, *overlooked_harm(segmenter, found, named)]
+    case = Case(evidence, summary, pair, spread, floor, noise, segmenter, notable)
     return Verdict(
         noise=noise,
-        segments=[segment for segment, _ in (*found, *named_segments(segmenter))],
+        segments=[one.segment for one in (*found, *named)],
         findings=findings_of(case),
         notes=list(_notes(case)),
     )

@@ -5,23 +5,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from deltaig.compare.findings.case import Case, Ranked, Tier, severity
+from deltaig.compare.findings.miscoding import Miscoding, find_miscoding
 from deltaig.compare.records import Feature
-from deltaig.compare.segments.rules import Field
-from deltaig.compare.verdict_records import SMALLEST_GROUP, Finding
+from deltaig.compare.verdict_records import Finding
 from deltaig.text import number, percent
 
 _MOST_FEATURES = 3
-_MOST_LEVELS = 50
 
 
 def feature_findings(case: Case) -> Iterator[Ranked]:
-    leak = _leak(case)
+    miscoding = find_miscoding(case)
+    if miscoding is not None:
+        yield _miscoded(case, miscoding)
+    # A model that is given the wrong units does badly, and the other then seems to leak.
+    known = None if miscoding is None else miscoding.feature
+    leak = _leak(case, known)
     if leak is not None:
         yield leak
     moved = [line for line in case.summary.features[:20] if _has_moved(case, line)]
+    least = 0.4 * max((f.mean_abs_delta for f in moved if f.feature == known), default=0.0)
+    moved = [line for line in moved if line.feature != known and line.mean_abs_delta >= least]
     if not moved:
         return
-    ranked = [_reliance(case, line, moved[0].mean_abs_delta) for line in moved[:10]]
+    largest = max(case.own_change[line.feature] for line in moved)
+    ranked = [_reliance(case, line, largest) for line in moved[:10]]
     ranked.sort(key=lambda item: (item.tier, -item.size))
     if leak is not None:
         # The leak explains why every other feature moved. One line stays for policies to forbid.
@@ -29,12 +36,18 @@ def feature_findings(case: Case) -> Iterator[Ranked]:
         yield next(own, ranked[0])._replace(tier=Tier.OVERALL, size=0.0)
         return
     # Beside a large change, a small one is most likely its echo.
-    least = 0.4 * (ranked[0].finding.numbers["mean_abs_delta"] or 0.0)
+    least = 0.4 * case.own_change[ranked[0].finding.feature or ""]
     yield from (item for item in ranked[:_MOST_FEATURES] if item.size >= least)
 
 
 def _is_beyond_noise(case: Case, line: Feature) -> bool:
     return case.noise is not None and line.feature in case.noise.features_above
+
+
+def _twins_keep(case: Case, line: Feature) -> bool:
+    at = case.pair.terms.features.index(line.feature)
+    kept = [np.abs(twin.phi[1][:, at]).sum(axis=1).mean() for twin in case.twins]
+    return bool(min(kept, default=0.0) > 0.5 * line.importance_a)
 
 
 def _has_moved(case: Case, line: Feature) -> bool:
@@ -43,10 +56,11 @@ def _has_moved(case: Case, line: Feature) -> bool:
     if not change:
         return False
     if case.rescaling is not None:
-        a, b = (phi[:, case.pair.terms.features.index(line.feature)] for phi in case.first.phi)
-        change = min(change, float(np.abs(b - case.rescaling * a).sum(axis=1).mean()))
+        change = case.own_change[line.feature]
         if change < 0.5 * line.mean_abs_delta or change < 0.5 * line.importance_b:
             return False
+    if line.status == "dropped" and change >= 0.05 * case.spread and _twins_keep(case, line):
+        return True
     if case.noise is not None and not case.has_unnamed_cause:
         return _is_beyond_noise(case, line)
     if case.noise is not None and change < 0.6 * case.noise.features[line.feature]:
@@ -58,17 +72,36 @@ def _has_moved(case: Case, line: Feature) -> bool:
     return change >= max(0.15 * case.spread, 0.5 * line.importance_a, 2 * typical)
 
 
-def _leak(case: Case) -> Ranked | None:
+def _miscoded(case: Case, miscoding: Miscoding) -> Ranked:
+    line = next(line for line in case.summary.features if line.feature == miscoding.feature)
+    finding = Finding(
+        code="reliance_moved",
+        # However small the change, no retrain is undone by recoding one column.
+        severity=severity(case.is_beyond_noise or (bool(case.twins) and miscoding.closed >= 0.5)),
+        text=f"{miscoding.text}. Check how it is coded in both models' training data, and here.",
+        numbers={**_numbers(case, line), "closed": miscoding.closed, "factor": miscoding.factor},
+        feature=line.feature,
+    )
+    return Ranked(finding, Tier.MISCODED)
+
+
+def _numbers(case: Case, line: Feature) -> dict[str, float | None]:
+    limit = None if case.noise is None else case.noise.features[line.feature]
+    keys = {"importance_a", "importance_b", "mean_abs_delta", "share"}
+    return {**line.model_dump(include=keys), "noise_limit": limit}
+
+
+def _leak(case: Case, miscoded: str | None) -> Ranked | None:
     """B leans on one feature far more than A, and gains much or, without labels, mostly on it."""
     features, loss = case.summary.features, case.summary.loss
     total_a = sum(line.importance_a for line in features)
     total_b = sum(line.importance_b for line in features)
     line = max(features, key=lambda f: (f.importance_b - f.importance_a, f.feature))
     # Against a constant A, any model leans on some feature and gains much.
-    if not total_a or not line.importance_b > 2 * line.importance_a:
+    if not total_a or line.feature == miscoded or not line.importance_b > 2 * line.importance_a:
         return None
     before, after = line.importance_a / total_a, line.importance_b / total_b
-    if after < 0.2 or after < 1.5 * before:
+    if after < 0.1 or after < 1.5 * before:
         return None
     numbers: dict[str, float | None] = {"share_a": before, "share_b": after}
     text = f"{line.feature} may leak the target. It carries {percent(after)} of B's attributions "
@@ -106,14 +139,11 @@ def _gains_much(case: Case, line: Feature) -> bool:
 def _reliance(case: Case, line: Feature, largest: float) -> Ranked:
     name, a, b = line.feature, line.importance_a, line.importance_b
     sizes = f"its mean attribution goes from {number(a)} to {case.scored(b)}"
-    broken, advice, swap = False, "", None
+    broken, advice = False, ""
     if line.status == "dropped" or b < 0.25 * a:
         verb = "no longer uses" if line.status == "dropped" else "hardly uses"
         text, broken = f"B {verb} {name}: {sizes}", True
         advice = " Check that the column was filled, and in the same units, in B's training data."
-    elif swap := _swapped_labels(case, line):
-        text = f"B treats {name} = {swap[0]} as A treated {name} = {swap[1]}, and the reverse"
-        broken, advice = True, " Check that the labels were not swapped or recoded."
     elif line.status == "added":
         text = f"B relies on {name}, which A did not use: {sizes}"
     elif line.status == "reversed":
@@ -132,56 +162,23 @@ def _reliance(case: Case, line: Feature, largest: float) -> Ranked:
     text += f". It accounts for {percent(line.share or 0.0)} of the change in attributions, "
     text += f"{case.scored(line.mean_abs_delta)} a row"
     text += "." if limit is None else f", against a noise limit of {number(limit)}."
-    harmed = (found.segment for found in case.segments if found.segment.kind == "harm")
-    where = None if broken else next((s.rule for s in harmed if s.columns == [name]), None)
-    text += f" The harm concentrates where {where}." if where else ""
+    change, tier = case.own_change[name], Tier.BY_SIZE
+    where = case.segmenter.along(name) if change == largest and b > 0.1 * a > 0 else None
+    text += f" Scores move most where {where}." if where else ""
     finding = Finding(
         code="reliance_moved",
         severity=severity(_is_beyond_noise(case, line)),
         text=text + advice,
-        numbers={
-            "importance_a": a,
-            "importance_b": b,
-            "mean_abs_delta": line.mean_abs_delta,
-            "share": line.share,
-            "noise_limit": limit,
-        },
+        numbers=_numbers(case, line),
         feature=name,
         segment=where,
     )
-    change, tier = line.mean_abs_delta, Tier.BY_SIZE
-    if (b < 0.01 * a or swap) and change >= 0.2 * largest:
-        # These hardly happen as side effects, and they can upset other features by more.
-        tier, change = Tier.BROKEN_FEATURE, (5 if swap else 2) * change
-    elif broken and change >= 0.6 * largest:
+    if b < 0.01 * a and change >= 0.2 * largest:
+        # This hardly happens as a side effect, and it can upset other features by more.
+        tier, change = Tier.BROKEN_FEATURE, 2 * change
+    elif broken and change >= 0.6 * largest and not case.is_side_effect(name):
         tier = Tier.BROKEN_FEATURE
     elif change == largest and change >= max(0.75 * max(a, b), 0.25 * case.spread):
         # Such a feature moves the mean score too, often by more than its own attributions.
         tier = Tier.REMADE_FEATURE
     return Ranked(finding, tier, change)
-
-
-def _swapped_labels(case: Case, line: Feature) -> tuple[str, str] | None:
-    """Two values whose rows' scores have each moved by what A put between the two."""
-    field, pair = Field.of(case.evidence.table, line.feature), case.pair
-    rows = np.flatnonzero(~np.isnan(field.values))[:5000]
-    if len(set(field.values[rows[: 2 * _MOST_LEVELS]].tolist())) > _MOST_LEVELS:
-        return None  # A measurement shows itself in its first rows, which spares the sort.
-    levels, codes, counts = np.unique(field.values[rows], return_inverse=True, return_counts=True)
-    if not 2 <= len(levels) <= _MOST_LEVELS:
-        return None
-    at = pair.terms.features.index(line.feature)
-    means = np.eye(len(levels))[codes].T / counts[:, None]
-    effects = means @ pair.a.values[rows, at]
-    moves = means @ (pair.b.scores[rows] - pair.a.scores[rows])
-    # expected[u, v] is how the scores of u's rows move if B takes them for v.
-    expected = effects[None] - effects[:, None]
-    gaps = np.abs(expected).sum(axis=2)
-    fits = (np.abs(moves[:, None] - expected).sum(axis=2) < 0.6 * gaps) & (
-        counts[:, None] >= SMALLEST_GROUP
-    )
-    explained = np.where(fits & fits.T, gaps * (counts[:, None] + counts) / len(rows), 0.0)
-    if explained.max() < 0.5 * line.mean_abs_delta:
-        return None
-    first, second = np.unravel_index(explained.argmax(), explained.shape)
-    return field.show(levels[first]), field.show(levels[second])

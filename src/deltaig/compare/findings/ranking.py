@@ -45,7 +45,7 @@ def findings_of(case: Case) -> list[Finding]:
     ranked = [*feature_findings(case), *score_findings(case)]
     if case.noise is None:
         ranked += [_no_floor(case), *readings(case)]
-    elif _exceeded(case.noise) or any(item.finding.alarm for item in ranked):
+    elif case.is_beyond_noise or any(item.finding.alarm for item in ranked):
         ranked += [_beyond(case, case.noise), *readings(case)]
     else:
         ranked.append(_within(case, case.noise))
@@ -54,12 +54,8 @@ def findings_of(case: Case) -> list[Finding]:
     return [lead, *(item.finding for item in rest)]
 
 
-def _exceeded(noise: Noise) -> bool:
-    return bool(noise.metrics_above or noise.features_above or noise.groups_above)
-
-
 def _size_of_change(case: Case) -> tuple[str, dict[str, float | None]]:
-    flip_rate, change = case.summary.metrics["flip_rate"], case.metric("score_change")
+    flip_rate, change = case.summary.metrics["flip_rate"], case.change
     text = f"Scores move by {case.scored(change)} on average"
     if flip_rate is not None:
         text += f" and {percent(flip_rate)} of decisions flip"
@@ -79,7 +75,7 @@ def _no_floor(case: Case) -> Ranked:
 
 def _within(case: Case, noise: Noise) -> Ranked:
     text, numbers = _size_of_change(case)
-    limit = noise.metrics["score_change"][1] or 0.0
+    limit = case.noise_limit
     text = (
         f"The change is within retraining noise, by {_twins(noise)}. {text}; retraining alone "
         f"can move scores by up to {number(limit)}. No feature or metric passes its limit."

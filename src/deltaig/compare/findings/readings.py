@@ -18,7 +18,7 @@ HIGH_JSD = 0.1
 def readings(case: Case) -> Iterator[Ranked]:
     metrics = case.summary.metrics
     bac, residual, overlap = metrics["bac"], metrics["dce_residual"], metrics["rank_overlap"]
-    change = case.metric("score_change")
+    change = case.change
 
     def reading(code: str, text: str, *keys: str) -> Ranked:
         numbers = {key: metrics[key] for key in keys}

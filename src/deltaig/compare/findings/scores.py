@@ -6,12 +6,14 @@ import numpy as np
 
 from deltaig.compare.catalog import STANDARD
 from deltaig.compare.findings.case import Case, Ranked, Tier, severity
-from deltaig.compare.noise.floor import LEAST_LOSS, LEAST_SCORE
+from deltaig.compare.noise.floor import LEAST_LOSS, LEAST_SCORE, METRIC_LEVEL
 from deltaig.compare.segments.found import Found
 from deltaig.compare.verdict_records import Finding
 from deltaig.text import number, percent, signed
 
 _MOST_SEGMENTS = 2
+_WARNING_LEVEL = 0.02
+_MOSTLY_SHIFT = 0.65
 
 
 def score_findings(case: Case) -> Iterator[Ranked]:
@@ -20,12 +22,18 @@ def score_findings(case: Case) -> Iterator[Ranked]:
             yield ranked
     harmed = [found for found in case.segments if found.segment.kind == "harm"]
     yield from (_harmed(case, found) for found in harmed[:_MOST_SEGMENTS])
-    if case.segments and not harmed:
-        yield _changed(case, case.segments[0])
+    changed = [found for found in case.segments if found.segment.kind != "harm"]
+    if harmed:
+        # Labels are noisy, so harm may be confirmed in only the worst part of what changed.
+        worst = harmed[0].rows
+        changed = [f for f in changed if f.rows[worst].all() and f.rows.sum() > 1.5 * worst.sum()]
+    yield from (
+        _changed(case, found) for found in changed[:1] if not harmed or case.is_local(found)
+    )
 
 
 def _decisions_changed(case: Case) -> Ranked | None:
-    flips, change = case.summary.counts.flips or 0, case.metric("score_change")
+    flips, change = case.summary.counts.flips or 0, case.change
     if not flips or change > 0.01 * case.spread:
         return None
     # Scores that move this little can still flip the few rows that lie right at the boundary.
@@ -84,11 +92,13 @@ def _shift(case: Case) -> Ranked | None:
     pair, provenance = case.pair, case.summary.provenance
     shifts = pair.delta_score.mean(axis=0)
     size, change = float(np.abs(shifts).sum()), float(pair.abs_delta_score.mean())
-    beyond = case.floor is not None and case.floor.is_shifted()
-    if case.floor is not None and not (beyond or case.has_unnamed_cause):
-        return None
     at = int(np.abs(shifts).argmax())
     along = float((pair.delta_score[:, at] * shifts[at] > 0).mean())
+    beyond = case.floor is not None and case.floor.is_shifted(METRIC_LEVEL)
+    # Noise moves rows both ways. If nearly all go one way, less evidence earns a warning.
+    is_likely = case.floor is None or (along >= 0.85 and case.floor.is_shifted(_WARNING_LEVEL))
+    if not (beyond or is_likely or case.has_unnamed_cause):
+        return None
     is_small = size < LEAST_SCORE * case.spread and size < 0.9 * change
     # A large change in a few rows moves the mean too, but not the median.
     middle = float(np.median(pair.delta_score[:, at]) * np.sign(shifts[at]))
@@ -113,6 +123,9 @@ def _shift(case: Case) -> Ranked | None:
         severity=severity(beyond) if beyond or not is_small else "info",
         text=text,
         numbers={"shift": float(shifts[at]), "rows_along": along, "flip_rate": flip_rate},
+    )
+    size *= (
+        1 if case.left_by_shift <= _MOSTLY_SHIFT else (1 - case.left_by_shift) / (1 - _MOSTLY_SHIFT)
     )
     return Ranked(finding, Tier.BY_SIZE, size, f" Look for a change in {cause} or the calibration.")
 
@@ -180,20 +193,22 @@ def _where(found: Found) -> str:
 def _segment_finding(case: Case, found: Found, code: str, text: str) -> Ranked:
     segment = found.segment
     behind = f". The features behind it: {', '.join(segment.features)}" if segment.features else ""
+    alike = f". Nearly the same rows have {'; '.join(found.aliases)}" if found.aliases else ""
     finding = Finding(
         code=code,
         severity=severity(segment.above_noise),
-        text=f"{text}{behind}.",
+        text=f"{text}{behind}{alike}.",
         numbers=segment.model_dump(include={"size", "share", "rate", "rate_rest", "noise_limit"}),
         feature=next(iter(segment.features), None),
         segment=segment.rule,
     )
-    weight = segment.share * (segment.rate or 0.0)
-    if not _is_local(case, found):
+    moved = case.pair.abs_delta_score[found.rows]
+    weight = segment.share * float(moved.mean())
+    if not case.is_local(found):
         tier = Tier.CENTRED_HARM if _is_centre(case, found) else Tier.SYMPTOM
         return Ranked(finding, tier, weight)
     if segment.share > 0.4:
-        return Ranked(finding, Tier.BY_SIZE, float(case.pair.abs_delta_score[found.rows].mean()))
+        return Ranked(finding, Tier.BY_SIZE, float(moved.mean()))
     return Ranked(finding, Tier.LOCAL_HARM, weight)
 
 
@@ -204,21 +219,13 @@ def _is_centre(case: Case, found: Found) -> bool:
     """
     segment, moved = found.segment, case.pair.abs_delta_score
     inside = segment.share * (segment.rate or 0.0)
-    # A shift harms one class, and so the rows where it is common, but changes no column much.
-    shift = np.abs(case.pair.delta_score.mean(axis=0)).sum()
-    changed = [f.feature for f in case.summary.features[:2] if f.mean_abs_delta >= 0.6 * shift]
+    leading = sorted(case.own_change, key=lambda name: -case.own_change[name])[:3]
     return (
         segment.kind == "harm"
         and segment.share <= 0.4
-        and inside >= (1 - segment.share) * (segment.rate_rest or 0.0)
-        and any(name in segment.columns for name in changed)
-        and bool(moved[found.rows].mean() >= 1.5 * moved[~found.rows].mean())
+        # A shift harms one class, and so the rows where it is common.
+        and case.left_by_shift > _MOSTLY_SHIFT
+        and inside >= 0.7 * (1 - segment.share) * (segment.rate_rest or 0.0)
+        and any(name in segment.columns for name in leading)
+        and bool(moved[found.rows].mean() >= 1.2 * moved[~found.rows].mean())
     )
-
-
-def _is_local(case: Case, found: Found) -> bool:
-    """Whether the other rows are much as they were, so that the segment is a cause of its own."""
-    moved = case.pair.abs_delta_score
-    noise = 0.0 if case.noise is None else case.noise.metrics["score_change"][1] or 0.0
-    most = min(moved[found.rows].mean() / 2.5, max(0.7 * case.spread, noise))
-    return bool(moved[~found.rows].mean() <= most)

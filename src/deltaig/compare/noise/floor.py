@@ -96,7 +96,7 @@ class Floor:
             groups_above=_above(summary.groups, groups),
         )
 
-    def is_shifted(self) -> bool:
+    def is_shifted(self, level: float) -> bool:
         """Whether B moves some output's mean score, or mean probability, beyond the noise.
 
         Mean log-odds follow a model's confidence in rows that are clear anyway, which resampling
@@ -111,7 +111,7 @@ class Floor:
             moves = np.array([_mean_probability(pair.b) - start for pair in pairs])
             tests.append((moves, 2 * LEAST_ROWS))
         return any(
-            outside(moved[0], change_range(moved[1:], METRIC_LEVEL / outputs, least))
+            outside(moved[0], change_range(moved[1:], level / outputs, least))
             for table, least in tests
             for moved in table.T
         )
@@ -140,6 +140,8 @@ class Floor:
         sizes = np.array([[line.mean_abs_delta for line in twin] for twin in twins])
         level = FAMILY_LEVEL / max(int(sizes.any(axis=0).sum()), 1)
         limits = size_limit(sizes, freedom(products), level, LEAST_FEATURE * self.spread)
+        # Noise comes in lumps, and a lump that one twin gave to one feature could fall on another.
+        limits = np.clip(sizes.max(), limits, 2 * limits)
         # Retraining can move a feature by almost its whole size and yet never drop it. Where B
         # does, the limit is the largest loss of importance that retraining could explain.
         a, b = np.array([(line.importance_a, line.importance_b) for line in update]).T

@@ -87,13 +87,13 @@ def change_range(changes: Floats, level: float, least: float) -> tuple[float, fl
 def least_kept(importances: Floats, level: float) -> Floats:
     """The importance below which a feature is all but dropped, from (models, features).
 
-    It is zero unless every model keeps the feature, and never above a quarter of the lowest.
+    It is zero unless every model keeps the feature, and never above an eighth of the lowest.
     """
     models, lowest = len(importances), importances.min(axis=0)
     is_kept = lowest > 0.3 * importances.max(axis=0)
     logs = np.log(np.where(is_kept, importances, 1.0))
     reach = _multiplier(models - 1, level) * logs.std(axis=0, ddof=1) * np.sqrt(1 + 1 / models)
-    return np.where(is_kept, np.minimum(np.exp(logs.mean(axis=0) - reach), lowest / 4), 0.0)
+    return np.where(is_kept, np.minimum(np.exp(logs.mean(axis=0) - reach), lowest / 8), 0.0)
 
 
 def _multiplier(degrees: int, level: float) -> float:

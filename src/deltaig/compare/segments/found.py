@@ -39,10 +39,11 @@ _LEAST_RATIO = 2.0
 
 
 class Found(NamedTuple):
-    """A segment with its rows in the evidence."""
+    """A segment, its rows in the evidence, and other columns' rules for nearly the same rows."""
 
     segment: Segment
     rows: Mask
+    aliases: tuple[str, ...] = ()
 
 
 def quantities(pair: Pair) -> dict[Kind, Floats]:
@@ -87,12 +88,24 @@ class Segmenter:
         # The change in score goes first: no luck in labels or decisions blurs its edges.
         for kind, quantity in reversed(self._quantities.items()):
             for rule in self._cover(kind, quantity, tuple(rules)):
-                rows = rows_of(rule)
-                segment = self._describe(rule, rows, kind)
+                segment = self._describe(rule, kind)
                 if self.floor is None or segment.above_noise:
-                    found.append(Found(segment, rows))
+                    found.append(Found(segment, rows_of(rule), self._aliases(rule)))
                     rules.append(rule)
         return sorted(found, key=lambda one: list(self._quantities).index(one.segment.kind))
+
+    def along(self, name: str) -> str | None:
+        """The values of one column at which scores move most, if the other half bears that out."""
+        if len(self.pair) < LEAST_ROWS:
+            return None
+        moved, every = self.pair.abs_delta_score, np.ones(len(self.pair), dtype=bool)
+        search = self._search_in([Field.of(self.evidence.table, name)])
+        for rule in search.best(moved, every, ())[-1:]:
+            rows, held_out = rows_of(rule), self._second_half
+            inside, rest = moved[held_out & rows], moved[held_out & ~rows]
+            if self._chance(inside, rest) <= _CONFIRMATION_LEVEL:
+                return spell(rule)
+        return None
 
     def noise_limit(self, kind: Kind, rows: Mask, rate: float) -> float | None:
         """The most that retraining does to a `kind` in these rows; None if the twins miss them."""
@@ -111,6 +124,14 @@ class Segmenter:
         limit += max(rate - float(self._quantities[kind][:first][rows].mean()), 0.0)
         is_rate = kind == "flips" or (kind == "harm" and self.pair.loss_kind is None)
         return min(limit, 1.0) if is_rate else limit
+
+    def stands_out(self, kind: Kind, rows: Mask, among: Mask, tries: int = 1) -> bool:
+        """Whether a rate is above the other rows' by more than chance, and by enough to matter."""
+        inside, rest = (self._quantities[kind][among & part] for part in (rows, ~rows))
+        if self._chance(inside, rest) > _CONFIRMATION_LEVEL / tries:
+            return False
+        others = max(rest.mean(), 0.0)
+        return bool(inside.mean() >= max(_LEAST_RATIO * others, others + self.least(kind)))
 
     def least(self, kind: Kind) -> float:
         """The smallest excess over the other rows that is worth a reader's time."""
@@ -132,8 +153,36 @@ class Segmenter:
             rule = next((rule for rule in tried if self._confirmed(rule, kind, left)), None)
             if rule is None:
                 return
+            rule = self._widened(rule, kind, left)
             yield rule
             left = left & ~rows_of(rule)
+
+    def _aliases(self, rule: Rule) -> tuple[str, ...]:
+        """A model cannot tell such columns apart, so the fault may lie with any of them."""
+        alike = self._search.aliases(rule[0]) if len(rule) == 1 else []
+        nearest: dict[str, str] = {}
+        for condition in alike:
+            if condition.sign != "!=":  # It could name a rare value.
+                nearest.setdefault(condition.field.name, str(condition))
+        return tuple(nearest.values())[:3]
+
+    def _widened(self, rule: Rule, kind: Kind, left: Mask) -> Rule:
+        """One condition of two, if the other only picks its worst rows and the rest moved too.
+
+        Bad labels move a segment's scores most where A was surest, which a second condition finds.
+        """
+        if len(rule) == 1:
+            return rule
+        moved, (first, second) = self.pair.abs_delta_score, (rows_of((half,)) for half in rule)
+        parts = [left & rows for rows in (first & ~second, second & ~first, ~first & ~second)]
+        if not all(part.any() for part in parts):
+            return rule
+        *beside, neither = (moved[part].mean() for part in parts)
+        least = neither + max(0.2 * (moved[left & first & second].mean() - neither), 0.3 * neither)
+        wide = tuple(half for half, rate in zip(rule, beside, strict=True) if rate >= least)
+        if len(wide) != 1 or not self._confirmed(wide, kind, left):
+            return rule
+        return wide if self.floor is None or self._describe(wide, kind).above_noise else rule
 
     def _confirmed(self, rule: Rule, kind: Kind, left: Mask) -> bool:
         quantity, rows = self._quantities[kind], rows_of(rule)
@@ -142,10 +191,7 @@ class Segmenter:
             return False
         held_out = left & self._second_half
         inside, rest = quantity[held_out & rows], quantity[held_out & ~rows]
-        if self._chance(inside, rest) > _CONFIRMATION_LEVEL:
-            return False
-        rate, others = inside.mean(), max(rest.mean(), 0.0)
-        if rate < max(_LEAST_RATIO * others, others + self.least(kind)):
+        if not self.stands_out(kind, rows, held_out):
             return False
         # The figures that are shown compare with all other rows, and must bear the rule out too.
         if quantity[known & rows].mean() <= quantity[known & ~rows].mean():
@@ -179,8 +225,8 @@ class Segmenter:
         one_way = np.abs(net).max() >= max(0.6 * flipped.sum(), 3 * np.sqrt(flipped.sum()))
         return bool(one_way or moved[rows].mean() >= _LEAST_RATIO * moved[~rows].mean())
 
-    def _describe(self, rule: Rule, rows: Mask, kind: Kind) -> Segment:
-        quantity = self._quantities[kind]
+    def _describe(self, rule: Rule, kind: Kind) -> Segment:
+        quantity, rows = self._quantities[kind], rows_of(rule)
         rate = float(np.nanmean(quantity[rows]))
         limit = self.noise_limit(kind, rows, rate)
         return Segment(
@@ -227,11 +273,14 @@ class Segmenter:
 
     @cached_property
     def _search(self) -> Search:
+        return self._search_in(self._fields)
+
+    def _search_in(self, fields: list[Field]) -> Search:
         rows = np.flatnonzero(~self._second_half)
         if self._copies >= 4:
             rows = rows[:: -(-len(rows) // MOST_ROWS)]
         rows = rows[:MOST_ROWS]
-        return Search(self._fields, rows, max(_LEAST_IN_HALF, round(_LEAST_SHARE * len(rows))))
+        return Search(fields, rows, max(_LEAST_IN_HALF, round(_LEAST_SHARE * len(rows))))
 
     @cached_property
     def _copies(self) -> float:

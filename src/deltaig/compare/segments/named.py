@@ -8,7 +8,7 @@ from deltaig.arrays import Mask
 from deltaig.compare.records import Level
 from deltaig.compare.segments.found import Found, Kind, Segmenter
 from deltaig.compare.tallies.levels import Binning, column_texts
-from deltaig.compare.verdict_records import Segment
+from deltaig.compare.verdict_records import SMALLEST_GROUP, Segment
 from deltaig.tables.table import Table
 
 # The key of `Level.means` that holds each kind's rate.
@@ -42,6 +42,21 @@ def named_segments(segmenter: Segmenter) -> Iterator[Found]:
                     above_noise=rate is not None and limit is not None and rate > limit,
                 )
                 yield Found(segment, rows)
+
+
+def overlooked_harm(segmenter: Segmenter, found: list[Found], named: list[Found]) -> list[Found]:
+    """The named groups that B clearly harms and no found rule covers, such as very small ones."""
+    harmed = [one for one in named if one.segment.kind == "harm"]
+    covered = np.logical_or.reduce([one.rows for one in found if one.segment.kind == "harm"])
+    clear = [
+        one
+        for one in harmed
+        if one.rows.sum() >= SMALLEST_GROUP
+        and (one.rows & covered).sum() < 0.5 * one.rows.sum()
+        and (segmenter.floor is None or one.segment.above_noise)
+        and segmenter.stands_out("harm", one.rows, segmenter.pair.labelled, tries=len(harmed))
+    ]
+    return sorted(clear, key=lambda one: -one.segment.share * (one.segment.rate or 0.0))
 
 
 def rule_of(level: Level) -> str:

@@ -59,13 +59,26 @@ class Search:
             first = self._sharpen(first, self._holds(second) & among, scorer)
             rules.append((first, self._sharpen(second, self._holds(first) & among, scorer)))
         if single.max() >= _LEAST_MERIT:
-            rules.append((self._sharpen(self.conditions[single.argmax()], among, scorer),))
+            best = self._sharpen(self.conditions[single.argmax()], among, scorer)
+            # Of two ways to name the same rows, a value is plainer than a range.
+            values = (one for one in self.aliases(best) if one.sign == "=" != best.sign)
+            rules.append((next(values, best),))
         if known:
             merits = [self._merit_of(rule, among, scorer) for rule in (*known, *rules)]
             at = int(np.argmax(merits[: len(known)]))
             if merits[at] >= max(_ABOUT_AS_WELL * max(merits) - _SECOND_GAIN, _AS_GOOD):
                 rules.insert(0, known[at])
         return rules
+
+    def aliases(self, condition: Condition) -> list[Condition]:
+        """The conditions on other columns that nearly the same rows meet, the nearest first."""
+        rows = self._holds(condition).astype(np.float32)
+        both = self.matrix @ rows
+        overlaps = both / (self.matrix.sum(axis=1) + rows.sum() - both)
+        near = np.argsort(-overlaps, kind="stable")[: np.count_nonzero(overlaps >= 0.9)]
+        return [
+            self.conditions[at] for at in near if self.conditions[at].field is not condition.field
+        ]
 
     def _merit_of(self, rule: Rule, among: Mask, scorer: "_Scorer") -> float:
         rows = np.logical_and.reduce([among, *map(self._holds, rule)])
