@@ -261,7 +261,25 @@ def test_a_floor_does_not_reach_the_standard_metrics(task):
         dig.audit(a, b, X, y)
     result = dig.audit(a, b, X, y, probability_floor=0.01)
     assert_standard_metrics(result, a, b, X, y)
-    assert any("after any floor" in note for note in result.notes)
+    assert any("after the floor" in note for note in result.notes)
+    assert "Mean floored log loss went from" in result.to_html()
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("factor", [30, 1e4])
+def test_the_loss_that_is_split_is_the_reported_one_at_extreme_scores(task, factor):
+    X, signal = numbers(200, 4)
+    a, b = (LogisticRegression(C=c).fit(X, labels(signal, task)) for c in (0.1, 10))
+    a.coef_, b.coef_ = a.coef_ * factor, b.coef_ * factor
+    y = np.roll(labels(signal, task), 1)
+    result = dig.audit(a, b, X, y)
+    split, rows, reported = result.summary.loss, result.rows, result.metrics
+    assert rows.loss_b.max() == -np.log(np.finfo(float).eps)
+    assert split.loss_a == pytest.approx(reported["log_loss_a"]) == rows.loss_a.mean()
+    assert split.loss_b == pytest.approx(reported["log_loss_b"]) == rows.loss_b.mean()
+    assert reported["log_loss_b"] == pytest.approx(sk.log_loss(y, b.predict_proba(X)), rel=1e-3)
+    parts = result.features.loss_change.sum() + split.shift.value
+    assert parts == pytest.approx(reported["log_loss_b"] - reported["log_loss_a"], abs=1e-6)
 
 
 def test_margins_need_standardized_units_and_have_no_log_loss():

@@ -27,6 +27,10 @@ else:
             return self if pair is None else vars(pair).setdefault(self.attrname, self.func(pair))
 
 
+# As in scikit-learn, which clips probabilities at the machine epsilon.
+_MOST_LOG_LOSS = -np.log(FLOAT64_EPS)
+
+
 @dataclass(frozen=True, eq=False)
 class Side:
     """One model on some rows, in the audit's units and in its order of features and classes.
@@ -220,10 +224,9 @@ class Pair:
     @_cached
     def losses(self) -> tuple[Floats, Floats]:
         """A's and B's loss in each row; `errors` where there is no `loss_kind`."""
-        if self._loss is None:
-            return self.errors
-        with np.errstate(invalid="ignore"):  # Rows with no label.
-            return self._loss(self.a.own_scores)[:, 0], self._loss(self.b.own_scores)[:, 0]
+        a, b = self.errors if self._loss is None else self._whole_losses
+        most = _MOST_LOG_LOSS if self.loss_kind == "log_loss" else np.inf
+        return np.minimum(a, most), np.minimum(b, most)
 
     @_cached
     def loss_change(self) -> Floats:
@@ -237,7 +240,13 @@ class Pair:
         if (loss := self._loss) is None:
             return None
         with np.errstate(invalid="ignore"):  # Rows with no label.
-            return loss_slope(loss.kind, self.a.own_scores, self.b.own_scores, loss.targets)
+            slopes = loss_slope(loss.kind, self.a.own_scores, self.b.own_scores, loss.targets)
+        # Where a loss was clipped, the parts shrink in proportion, so that they still add up.
+        a, b = self._whole_losses
+        rows = np.flatnonzero((a > self.losses[0]) | (b > self.losses[1]))
+        whole = b[rows] - a[rows]
+        slopes[rows] *= (self.loss_change[rows] / np.where(whole, whole, 1))[:, None]
+        return slopes
 
     @_cached
     def loss_terms(self) -> Floats | None:
@@ -274,6 +283,12 @@ class Pair:
         if self.loss_kind is None or self.targets is None:
             return None
         return loss_against(self.targets, self.a.scores.shape[1])
+
+    @_cached
+    def _whole_losses(self) -> tuple[Floats, Floats]:
+        assert self._loss is not None
+        with np.errstate(invalid="ignore"):  # Rows with no label.
+            return self._loss(self.a.own_scores)[:, 0], self._loss(self.b.own_scores)[:, 0]
 
     def _error(self, side: Side) -> Floats:
         if self.targets is None:

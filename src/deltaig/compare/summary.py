@@ -1,5 +1,6 @@
 """`Summary`: everything in `audit.json`."""
 
+from math import isclose
 from typing import Literal
 
 from deltaig.compare.records import (
@@ -68,3 +69,13 @@ class Summary(Record):
             rows=self.metric_rows.get(key, 0),
             reason=self.undefined.get(key),
         )
+
+    @property
+    def loss_name(self) -> str | None:
+        """The loss that is split. Where a floor parts it from `log_loss`, it has its own name."""
+        if self.loss is None or self.loss.loss != "log_loss":
+            return None if self.loss is None else "squared error"
+        split = {"log_loss_a": self.loss.loss_a, "log_loss_b": self.loss.loss_b}
+        is_same = all(isclose(self.metrics[key] or 0, split[key], rel_tol=1e-5) for key in split)
+        is_floored = self.provenance.probability_floor is not None and not is_same
+        return "floored log loss" if is_floored else "log loss"

@@ -145,9 +145,8 @@ class Case:
     @property
     def loss_name(self) -> str:
         """What `Pair.losses` holds."""
-        if self.pair.loss_kind is None:
-            return "the error rate"
-        return "log loss" if self.pair.loss_kind == "log_loss" else "the squared error"
+        name = self.summary.loss_name or "error rate"
+        return name if self.pair.loss_kind == "log_loss" else f"the {name}"
 
 
 def severity(beyond_noise: bool) -> Literal["alarm", "warning"]:

@@ -191,7 +191,7 @@ def _provenance(plan: Plan, exact: bool, samples: dict[str, int], origin: Origin
 
 
 def _notes(summary: Summary, plan: Plan, origin: Origin) -> list[str]:
-    facts, counts, loss, options = summary.provenance, summary.counts, summary.loss, origin.options
+    facts, counts, options = summary.provenance, summary.counts, origin.options
     reference, features, notes = facts.reference, len(summary.features), []
     if reference.kind == "matched" and options.baseline is not None:
         notes.append(f"The baseline table was summarised: {reference.description}.")
@@ -231,10 +231,9 @@ def _notes(summary: Summary, plan: Plan, origin: Origin) -> list[str]:
         f"({', '.join(one.examples)})."
         for one in counts.unseen
     ]
-    standard = summary.differences.get("log_loss")
-    if loss and standard and abs((standard.value or 0) - (loss.change.value or 0)) > 1e-6:
+    if summary.loss_name == "floored log loss":
         notes.append(
             "log_loss_a and log_loss_b use the models' own probabilities, as scikit-learn does. "
-            "The split of the loss uses the scores, after any floor, so its total differs."
+            "The floored log loss, which is split over features, uses the scores after the floor."
         )
     return notes

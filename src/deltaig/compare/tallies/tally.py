@@ -123,4 +123,4 @@ def _log_loss(pair: Pair, which: int) -> Floats:
         return np.full(len(pair), np.nan)
     if pair.loss_kind is None:  # The other model gives margins.
         pair = Pair(pair.terms, side, side, pair.targets)
-    return np.minimum(pair.losses[which], -np.log(FLOAT64_EPS))
+    return pair.losses[which]

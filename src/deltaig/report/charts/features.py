@@ -82,7 +82,7 @@ def loss(summary: Summary, most: int = 10) -> Bars:
 
     lines = [Line(label, [bar(part)]) for label, part in parts]
     lines.append(Line("Whole change", [bar(split.change)], apart=True, total=True))
-    name = split.loss.replace("_", " ")
+    name = summary.loss_name
     legend = [Key("B is worse", "harm"), Key("B is better", "gain"), _INTERVAL]
     label = f"Change in mean {name} ({units(split.loss)})"
     return Bars(f"Change in {name} by feature", bar_axis(label, lines), lines, legend)

@@ -87,7 +87,7 @@ def loss_in_words(summary: Summary) -> str:
     )
     bounds = "" if change.interval is None else f" (95% interval {span(change.interval, signed)})"
     return (
-        f"Mean {split.loss.replace('_', ' ')} went from {a} under A to {b} under B, "
+        f"Mean {summary.loss_name} went from {a} under A to {b} under B, "
         f"a change of {signed(change.value)}{bounds}. "
         "The bars add up to that change."
     )
