@@ -55,17 +55,25 @@ class Kept:
     scores: Floats
     side: Any = None
 
+    def make_room(self, part: Side) -> None:
+        """For parts like this one. Standard errors stay zero in any that are exact."""
+        rows, whole = len(self.scores), self.side
+        if whole is None:
+            values, base = (_like(array, rows) for array in (part.values, part.base))
+            whole = Side(values, base, self.scores)
+        if whole.errors is None and part.errors is not None:
+            whole = replace(whole, errors=np.zeros_like(whole.values))
+        self.side = replace(whole, exact=whole.exact and part.exact)
+
     def put(self, rows: slice, part: Side) -> None:
-        part = replace(part, decisions=None, probabilities=None)
-        if self.side is None:
-            self.side = replace(part, **dict.fromkeys(part.arrays) | {"scores": self.scores})
-        for name, array in part.arrays.items():
-            if name not in self.side.arrays:  # Standard errors are zero in any part that was exact.
-                new = np.zeros_like if name == "errors" else np.empty_like
-                whole = new(array, shape=(len(self.scores), *array.shape[1:]))
-                self.side = replace(self.side, **{name: whole})
-            self.side.arrays[name][rows] = array
-        self.side = replace(self.side, exact=self.side.exact and part.exact)
+        """On any thread: first writing to memory takes as long as explaining a linear model."""
+        for name, whole in self.side.arrays.items():
+            if name in part.arrays:
+                whole[rows] = part.arrays[name]
+
+
+def _like(array: Floats, rows: int) -> Floats:
+    return np.empty_like(array, shape=(rows, *array.shape[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +109,8 @@ class ExplainRows(Gathering):
         return min(self.bench.method.n_jobs or 1, _MOST_THREADS)
 
     def _digest(self, batch: Batch, a: Side, b: Side) -> Outcome:
+        for kept, side in zip(self.kept, (a, b), strict=False):
+            kept.put(batch.span, side)
         pair = Pair(self.terms, a, b, batch.targets)
         batch, grouped = replace(batch, a=a, b=b, size=pair.delta_l1), pair.by_group()
         levels = {}
@@ -112,16 +122,15 @@ class ExplainRows(Gathering):
             tally=Tally.of(pair),
             by_group=None if grouped is None else Tally.of(grouped),
             levels=levels,
-            pages=[write_page(int(batch.positions[0]), lines, pair, self.folder)],
+            pages=[write_page(batch.span.start, lines, pair, self.folder)],
             picked=self.pick(batch),
             tables=[batch.table] if self.kept else [],
         )
 
     def _side(self, who: Contender, number: int, batch: Batch) -> Side:
-        rows = slice(batch.positions[0], batch.positions[-1] + 1)
-        known = self.kept[number].scores[rows] if self.kept else None
+        known = self.kept[number].scores[batch.span] if self.kept else None
         with naming(who.label):
             side = self.bench.witness(who).side(batch.table, known)
         if self.kept:
-            self.kept[number].put(rows, side)
+            self.kept[number].make_room(side)
         return side

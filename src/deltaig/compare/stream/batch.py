@@ -43,6 +43,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def span(self) -> slice:
+        """Where consecutive rows lie in the whole table."""
+        return slice(int(self.positions[0]), int(self.positions[-1]) + 1)
+
     def take(self, rows: Any) -> Batch:
         taken = {name: _take(part, rows) for name, part in vars(self).items()}
         return Batch(**taken)

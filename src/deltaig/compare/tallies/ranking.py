@@ -92,8 +92,9 @@ def _ranks_in_range(
         low_rows += np.count_nonzero((marked >= low) & (marked <= low + 1))
         inside.append(marked[(marked > low + 1) & (marked < high)])
     marked = np.concatenate(inside)
+    inside.clear()
     marked.sort()
-    hits = np.flatnonzero((marked & 1).astype(bool))
+    hits = np.flatnonzero((marked.astype(np.uint8) & 1).view(bool))
     # Positives sort after the negatives that they tie with, and have beaten only half of those.
     turns = hits[(hits > 0) & (marked[hits - 1] == marked[hits] - 1)]
     beaten = turns - marked.searchsorted(marked[turns] - 1)
