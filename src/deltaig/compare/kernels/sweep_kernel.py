@@ -224,7 +224,7 @@ def _find_reasons(a: Floats, b: Floats, work: Work, block: int) -> None:
         for r in range(BLOCK):
             share = np.float32(feature.change[r] / rows.change[r])
             key = np.int64(np.float64(share).view(np.int64) | rank).view(np.float64)
-            key = key if share > _LEAST_REASON else 0.0
+            key = key if share > _LEAST_REASON else np.float64(0)
             lines.z[r] = max(lines.z[r], min(key, lines.y[r]))
             lines.y[r] = max(lines.y[r], min(key, lines.x[r]))
             lines.x[r] = max(lines.x[r], key)

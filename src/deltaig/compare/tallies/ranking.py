@@ -54,12 +54,12 @@ def auc(read: RankReader, model: int, counts: Index, sample: Index, rows: int) -
     areas, ranges = [], -(-rows // RANGE_ROWS)
     for output, positive in scored_classes(counts):
         cuts = np.unique(np.sort(sample[:, output])[np.arange(1, ranges) * len(sample) // ranges])
-        ranks = below = 0.0
+        ranks, below = 0.0, 0
         for low, high in pairwise([_INT64.min, *cuts, _INT64.max]):
             within, hits, everyone = _ranks_in_range(read(model, output), positive, low, high)
             ranks, below = ranks + within + hits * below, below + everyone
-        hits = float(counts[positive])
-        areas.append((ranks - hits * hits / 2) / (hits * (below - hits)))
+        positives = float(counts[positive])
+        areas.append((ranks - positives**2 / 2) / (positives * (below - positives)))
     return float(np.mean(areas))
 
 
@@ -88,8 +88,8 @@ def _ranks_in_range(
     inside, low_hits, low_rows = [], 0, 0
     for labels, values in batches:
         marked = (values + (labels == positive))[labels >= 0]
-        low_hits += np.count_nonzero(marked == low + 1)
-        low_rows += np.count_nonzero((marked >= low) & (marked <= low + 1))
+        low_hits += int(np.count_nonzero(marked == low + 1))
+        low_rows += int(np.count_nonzero((marked >= low) & (marked <= low + 1)))
         inside.append(marked[(marked > low + 1) & (marked < high)])
     marked = np.concatenate(inside)
     inside.clear()

@@ -40,7 +40,8 @@ class LabelTally:
         sides, counts = (pair.a, pair.b), (int(pair.fix.sum()), int(pair.regression.sum()))
         losses, terms, shift = _both_and_change(*pair.losses), None, None
         if (loss_shift := pair.loss_shift) is not None:
-            terms = Joint.swept(pair.sweep.harm).x if pair.is_plain else Moments.of(pair.loss_terms)
+            own = None if pair.is_plain else pair.loss_terms
+            terms = Joint.swept(pair.sweep.harm).x if own is None else Moments.of(own)
             shift = Moments.of(loss_shift)
         shared = *counts, losses, _both_and_change(*pair.errors), terms, shift
         if pair.terms.classes is None:
