@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from support.random_trees import (
     CATEGORY,
     COLUMNS,
@@ -48,9 +48,20 @@ def test_continuous_columns(seed):
     assert_matches_twin(rng, random_trees(rng, 4, depth=5, smooth=True), smooth=True, starts=3)
 
 
-def test_baseline_of_several_chunks():
+@pytest.mark.parametrize("starts", [1, 63, 64, 65])
+def test_baselines_that_fill_the_lanes_or_not(starts):
     rng = np.random.default_rng(0)
-    assert_matches_twin(rng, random_trees(rng, 2, depth=4), starts=37)
+    assert_matches_twin(rng, random_trees(rng, 2, depth=3), starts=starts)
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_row_is_explained_alone_as_in_a_batch_to_the_last_bit(smooth):
+    rng = np.random.default_rng(1)
+    model = as_model(random_trees(rng, 12, depth=9, smooth=smooth))
+    rows = random_rows(rng, 75, smooth)
+    rows[::7] = np.round(rows[::7])  # Rows with ties, beside rows without.
+    explain = dig.Explainer(model, random_rows(rng, 70, smooth), baseline_weights=rng.random(70))
+    assert_array_equal(explain(rows).values, [explain(row[None]).values[0] for row in rows])
 
 
 @pytest.mark.parametrize(("width", "outputs"), [(1, 3), (3, 3), (2, 4)])

@@ -112,7 +112,7 @@ def test_the_units_of_a_column_do_not_matter(scale):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_a_branch_with_more_columns_than_a_word_has_bits(binary):
+def test_a_branch_with_scores_of_columns(binary):
     rng = np.random.default_rng(0)
     X = np.eye(80) * (1 if binary else rng.uniform(1, 2, 80))
     model = DecisionTreeRegressor(random_state=0).fit(X, rng.normal(size=80))
@@ -123,6 +123,16 @@ def test_a_branch_with_more_columns_than_a_word_has_bits(binary):
     assert_allclose(dig.Explainer(model, baseline)(rows).cube, expected, atol=1e-12)
     from_sparse = dig.Explainer(model, sparse.csr_array(baseline))(sparse.csr_array(rows))
     assert_allclose(from_sparse.cube, expected, atol=1e-12)
+
+
+def test_several_outputs_with_ties_on_branches_of_many_columns():
+    rng = np.random.default_rng(0)
+    X = (rng.random((300, 14)) < 0.15) * rng.integers(1, 4, (300, 14))
+    model = DecisionTreeRegressor(random_state=0).fit(X, rng.normal(size=(300, 2)))
+    assert model.get_depth() > 16
+    cuts = [model.tree_.threshold[model.tree_.feature == column] for column in range(14)]
+    expected = slow_tree_values(model.predict, cuts, X[:10], X[10:14])
+    assert_allclose(dig.Explainer(model, X[10:14])(X[:10]).cube, expected, rtol=0, atol=1e-12)
 
 
 def test_an_infinite_end_switches():

@@ -5,6 +5,8 @@ times slower. Vectors take the usual operators; a comparison gives a vector of b
 """
 
 import operator
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES, CHUNKS = 8, 16
+# A wide vector has a lane for each bit of an integer, and a narrow one for each bit of a byte.
+WIDE, NARROW = 64, 8
+_WIDE_TYPES = (types.float32, types.int32, types.int8, types.uint8)
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, width: int = LANES) -> None:
+    def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(name=f"Vector({dtype}, {width})")
 
@@ -39,19 +43,33 @@ def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def _vector_of(dtype: Any) -> Vector:
-    """Bytes are masks with a bit per lane, and come `CHUNKS` to a vector."""
-    return Vector(dtype, CHUNKS if dtype.bitwidth == 8 else LANES)
+def vector_of(dtype: Any) -> Vector:
+    return Vector(dtype, WIDE if dtype in _WIDE_TYPES else NARROW)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def pick(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    order = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
+    return builder.shuffle_vector(vector, vector, order)
+
+
+def spread(builder: Any, number: Any, width: int) -> Any:
+    blank = ir.Constant(ir.VectorType(number.type, width), ir.Undefined)
+    return pick(builder, builder.insert_element(blank, number, _INT32(0)), [0] * width)
+
+
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
 def _vector_address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    vector = context.get_value_type(_vector_of(array_type.dtype))
+    vector = context.get_value_type(vector_of(array_type.dtype))
     return builder.bitcast(
-        _address(context, builder, array_type, array, offset), vector.as_pointer()
+        address(context, builder, array_type, array, offset), vector.as_pointer()
     )
 
 
@@ -62,7 +80,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_vector_address(context, builder, array, *args), align=1)
 
-    return _vector_of(array.dtype)(array, types.intp), emit
+    return vector_of(array.dtype)(array, types.intp), emit
 
 
 @intrinsic
@@ -70,7 +88,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _vector_address(context, builder, array, *args[:2]), align=1)
 
-    return types.void(array, types.intp, _vector_of(array.dtype)), emit
+    return types.void(array, types.intp, vector_of(array.dtype)), emit
 
 
 @intrinsic
@@ -78,7 +96,7 @@ def get(typing: Any, array: Any, offset: Any) -> Any:
     """`array.flat[offset]`, with no bounds check and no arithmetic on strides."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args))
+        return builder.load(address(context, builder, array, *args))
 
     return array.dtype(array, types.intp), emit
 
@@ -86,7 +104,7 @@ def get(typing: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def put(typing: Any, array: Any, offset: Any, number: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]))
+        builder.store(args[2], address(context, builder, array, *args[:2]))
 
     return types.void(array, types.intp, array.dtype), emit
 
@@ -96,27 +114,10 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start loading `array.flat[offset]` into the cache. Any offset is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+        target = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), target, *map(_INT32, (0, 3, 1)))
 
     return types.void(array, types.intp), emit
-
-
-@intrinsic
-def scatter_add(typing: Any, array: Any, offsets: Any, amounts: Any) -> Any:
-    """`np.add.at(array.flat, offsets, amounts)`, with no bounds check."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        lanes = [_INT32(lane) for lane in range(LANES)]
-        places = [builder.zext(builder.extract_element(args[1], lane), _INT64) for lane in lanes]
-        for lane, place in zip(lanes, places, strict=True):
-            address = _address(context, builder, array, args[0], place)
-            amount = builder.extract_element(args[2], lane)
-            builder.store(builder.fadd(builder.load(address), amount), address)
-
-    return types.void(array, offsets, amounts), emit
 
 
 @intrinsic
@@ -124,11 +125,9 @@ def splat(typing: Any, scalar: Any) -> Any:
     """A vector with this number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        zeros = ir.Constant(ir.VectorType(_INT32, blank.type.count), None)
-        return builder.shuffle_vector(builder.insert_element(blank, *args, _INT32(0)), blank, zeros)
+        return spread(builder, args[0], signature.return_type.width)
 
-    return _vector_of(scalar)(scalar), emit
+    return vector_of(scalar)(scalar), emit
 
 
 @intrinsic
@@ -153,7 +152,8 @@ def to_bits(typing: Any, flags: Any) -> Any:
     """A vector of booleans as an integer, with one bit per lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(flags.width)), _INT64)
+        bits = builder.bitcast(args[0], ir.IntType(flags.width))
+        return bits if flags.width == WIDE else builder.zext(bits, _INT64)
 
     return types.int64(flags), emit
 
@@ -161,30 +161,37 @@ def to_bits(typing: Any, flags: Any) -> Any:
 @intrinsic
 def from_bits(typing: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = context.get_value_type(signature.return_type)
-        return builder.bitcast(builder.trunc(args[0], ir.IntType(LANES)), flags)
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
-    return Vector(types.boolean)(types.int64), emit
+    return Vector(types.boolean, WIDE)(types.int64), emit
 
 
 @intrinsic
-def at_most(typing: Any, floats: Any, limits: Any) -> Any:
-    """Each lane or its limit, whichever is less; the limit where the lane is NaN."""
+def at_most(typing: Any, bits: Any, limits: Any) -> Any:
+    """The lesser of each lane and its limit, without sign. So the bits of NaN give the limit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args), *args)
+        return builder.select(builder.icmp_unsigned("<", *args), *args)
 
-    return floats(floats, floats), emit
+    return bits(bits, bits), emit
 
 
 @intrinsic
 def as_integers(typing: Any, floats: Any) -> Any:
-    """The bits of float32 lanes. They have the floats' signs, and sort as positive floats do."""
+    """The bits of float lanes. They have the floats' signs, and sort as positive floats do."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], ir.VectorType(_INT32, LANES))
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
-    return Vector(types.int32)(Vector(types.float32)), emit
+    return vector_of(types.Integer.from_bitwidth(floats.dtype.bitwidth))(floats), emit
+
+
+@intrinsic
+def as_floats(typing: Any, integers: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+    return vector_of(types.float64)(vector_of(types.int64)), emit
 
 
 @intrinsic
@@ -205,29 +212,35 @@ def lowest_bit(typing: Any, number: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-def _define(python_operator: Any, build: Any, gives_flags: bool = False) -> None:
+def _define(python_operator: Any, on_integers: Any, on_floats: Any, flags: bool = False) -> None:
     def result_type(left: Any, right: Any) -> Vector | None:
         if not (isinstance(left, Vector) and left == right):
             return None
-        return Vector(types.boolean, left.width) if gives_flags else left
+        return Vector(types.boolean, left.width) if flags else left
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_float = isinstance(signature.args[0].dtype, types.Float)
+        return (on_floats if is_float else on_integers)(builder, *args)
 
     type_callable(python_operator)(lambda context: result_type)
-    lower_builtin(python_operator, Vector, Vector)(
-        lambda _, builder, __, args: build(builder, *args)
+    lower_builtin(python_operator, Vector, Vector)(emit)
+
+
+def _define_comparison(python_operator: Any, sign: str) -> None:
+    _define(
+        python_operator,
+        lambda builder, a, b: builder.icmp_signed(sign, a, b),
+        lambda builder, a, b: builder.fcmp_ordered(sign, a, b),
+        flags=True,
     )
 
 
-def _subtract(builder: Any, a: Any, b: Any) -> Any:
-    return builder.sub(a, b) if isinstance(a.type.element, ir.IntType) else builder.fsub(a, b)
-
-
-# Besides subtraction, arithmetic is for floats and the rest for integers.
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
-_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
-_define(operator.sub, _subtract)
-_define(operator.truediv, ir.IRBuilder.fdiv)
-_define(operator.and_, ir.IRBuilder.and_)
-_define(operator.or_, ir.IRBuilder.or_)
-_define(operator.xor, ir.IRBuilder.xor)
-_define(operator.gt, lambda builder, a, b: builder.icmp_signed(">", a, b), gives_flags=True)
-_define(operator.eq, lambda builder, a, b: builder.icmp_signed("==", a, b), gives_flags=True)
+_define(operator.add, ir.IRBuilder.add, partial(ir.IRBuilder.fadd, flags=["contract"]))
+_define(operator.mul, None, partial(ir.IRBuilder.fmul, flags=["contract"]))
+_define(operator.sub, ir.IRBuilder.sub, ir.IRBuilder.fsub)
+_define(operator.truediv, None, ir.IRBuilder.fdiv)
+_define(operator.and_, ir.IRBuilder.and_, None)
+_define(operator.or_, ir.IRBuilder.or_, None)
+_define(operator.xor, ir.IRBuilder.xor, None)
+_define_comparison(operator.gt, ">")
+_define_comparison(operator.eq, "==")

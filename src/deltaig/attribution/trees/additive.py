@@ -6,17 +6,18 @@ from itertools import pairwise
 import numpy as np
 
 from deltaig.arrays import Floats
+from deltaig.attribution.lanes import NARROW, WIDE
 from deltaig.attribution.threads import map_blocks
 from deltaig.attribution.trees.additive_kernel import add_credit
-from deltaig.attribution.trees.frames import MOST_STARTS, Starts, make_starts, make_work
+from deltaig.attribution.trees.frames import ROWS, Starts, make_starts, make_work
 from deltaig.attribution.trees.layout import Ends, Grove, Layout
 from deltaig.attribution.trees.leaf_credit import tie_shares
 from deltaig.errors import UnsupportedModelError
 
-_SPLITS_PER_GROVE = 4096
+_SPLITS_PER_GROVE = 8192
 _MOST_COLUMNS_ON_A_BRANCH = 2000
 # Paths times trees for one thread between chances to hear Ctrl-C.
-_PATHS_PER_BLOCK = 2_000_000
+_PATHS_PER_BLOCK = 5_000_000
 
 
 def build(layout: Layout, baseline: Ends, weights: Floats, n_jobs: int) -> Callable[[Ends], Floats]:
@@ -30,26 +31,26 @@ def build(layout: Layout, baseline: Ends, weights: Floats, n_jobs: int) -> Calla
     shares = tie_shares(layout.most_columns)
 
     def prepare(first: int) -> list[tuple[Grove, Starts]]:
-        part = slice(first, first + MOST_STARTS)
+        part = slice(first, first + WIDE)
         ends = baseline.take(part)
         return [(grove, make_starts(grove, ends, weights[part])) for grove in groves]
 
-    # Only the first part of a large baseline is kept ready, which bounds memory.
-    ready = prepare(0)
-    paths = len(layout.split_counts) * min(len(weights), MOST_STARTS)
-    largest_block = min(max(_PATHS_PER_BLOCK // max(paths, 1), 1), 256)
+    # Only the first parts of a large baseline are kept ready, which bounds memory.
+    ready = {first: prepare(first) for first in range(0, min(len(weights), 2 * WIDE), WIDE)}
+    paths = len(layout.split_counts) * min(len(weights), WIDE)
+    largest_block = ROWS * min(max(_PATHS_PER_BLOCK // max(paths * ROWS, 1), 1), 16)
 
     def attribute(rows: Ends) -> Floats:
         out = np.zeros((*rows.places.shape, len(layout.trees.intercept)))
 
         def add_block(block: slice) -> None:
-            work = make_work(groves, layout.depth, layout.most_columns)
+            work = make_work(layout, groves, block.stop - block.start)
             for grove, starts in prepared:
                 add_credit(grove, starts, rows.take(block), shares, work, out[block])
 
-        size = min(largest_block, max(-(-len(out) // n_jobs), 4))
-        for first in range(0, len(weights) if groves else 0, MOST_STARTS):
-            prepared = prepare(first) if first else ready
+        size = min(largest_block, max(-(-len(out) // n_jobs), NARROW))
+        for first in range(0, len(weights) if groves else 0, WIDE):
+            prepared = ready.get(first) or prepare(first)
             map_blocks(add_block, len(out), size, n_jobs)
         return out
 

@@ -1,11 +1,11 @@
-"""The kernel for additive trees: one row against many baseline rows, in vector lanes.
+"""The kernel for additive trees: a batch of rows goes down each tree together, node by node.
 
-Positions run from the row (0) to the baseline (1). The child on the row's side of a split is the
-*near* one in every lane. A lane is inside a node for one interval of positions, and keeps the
-sets of columns that tie to open and to close it; they share the credit for a leaf. Subtrees that
-no lane reaches are skipped.
+Positions run from a row (0) to its baseline rows (1), which are in vector lanes. The child on the
+row's side of a split is the *near* one in every lane. A lane stays in a node for one interval of
+positions, and keeps the sets of columns that tie to open and to close it; they share the credit
+for a leaf. Subtrees that no lane reaches are skipped.
 
-Positions are float32 quotients of exact terms, so equal fractions tie exactly. Credit is float64.
+Every step is a loop over rows with no branch to mispredict. No row's result depends on the others.
 Slow twin: `tests/support/slow_trees.py`.
 """
 
@@ -14,13 +14,7 @@ import numpy as np
 from deltaig.arrays import Floats, Index, Record
 from deltaig.attribution.compiling import inlined, lean_kernel
 from deltaig.attribution.lanes import (
-    CHUNKS,
-    LANES,
-    as_integers,
-    at_most,
-    choose,
-    from_bits,
-    get,
+    NARROW,
     load,
     lowest_bit,
     prefetch,
@@ -30,25 +24,10 @@ from deltaig.attribution.lanes import (
     to_bits,
     where,
 )
-from deltaig.attribution.trees.frames import (
-    CLOSE,
-    CLOSERS,
-    MASK_OFFSET,
-    OPENERS,
-    OPENING,
-    PAIR,
-    ROW,
-    SPLIT_BYTES,
-    Starts,
-    Work,
-    chunks_in,
-    count_words,
-)
-from deltaig.attribution.trees.layout import Ends, Grove, answer, latest, signed_gap
-from deltaig.attribution.trees.leaf_credit import credit_leaf
-
-# Positions are compared as the bits of their float32.
-_BEFORE_PATH, _MIDPOINT, _AFTER_PATH, _NEVER = -1, 0x3F000000, 0x7FFFFFFE, 0x7FFFFFFF
+from deltaig.attribution.trees.cuts import cut_stays, measure_gaps
+from deltaig.attribution.trees.frames import BLOCK, ROWS, SLIDES, Starts, Work
+from deltaig.attribution.trees.layout import Ends, Grove, answer, below
+from deltaig.attribution.trees.leaf_credit import credit_leaf, hand_over
 
 
 @lean_kernel
@@ -56,150 +35,151 @@ def add_credit(
     grove: Grove, starts: Starts, rows: Ends, shares: Floats, work: Work, out: Floats
 ) -> None:
     """Add a grove's attributions to `out`, (rows, columns, outputs). Its trees share outputs."""
-    for row in range(len(out)):
-        answer(grove.questions, rows.features[row], work.answers[: len(grove.questions.kind)])
-        moves = _measure_gaps(grove.columns, rows.places[row], starts.places, work)
+    for lane, weight in enumerate(starts.weights):
+        work.bench[0].weights[lane] = weight
+    for first in range(0, len(out), ROWS):
+        batch = slice(first, first + ROWS)
+        _begin(grove, starts, rows.features[batch], rows.places[batch], work)
         for root in grove.starts[:-1]:
-            _credit_tree(grove, root, starts, moves, shares, work)
-        for output in range(grove.leaves.shape[1]):
-            for at, column in enumerate(grove.columns):
-                out[row, column, grove.outputs[0] + output] += work.credit[output, at]
-                work.credit[output, at] = 0.0
+            _find_own_leaves(grove, root, work)
+            _credit_tree(grove, root, starts, shares, work)
+        _finish(grove, starts.total, work, out[batch])
 
 
 @inlined
-def _measure_gaps(columns: Index, row: Floats, starts: Floats, work: Work) -> bool:
-    """Per column and lane, find the `signed_gap` and the latest position that it can give.
-
-    Returns whether any column moves, as opposed to switching.
-    """
-    moves = False
-    for column in range(len(columns)):
-        origin = row[columns[column]]
-        moves |= not np.isnan(origin)
-        unit = 1.0 if np.isnan(origin) else _unit(origin, starts[column])
-        work.origins[column, 0], work.origins[column, 1] = origin, unit
-        for lane in range(starts.shape[1]):
-            gap = signed_gap(origin, starts[column, lane]) * unit
-            work.gaps[column, lane] = gap
-            work.gaps[column, ROW + lane] = latest(gap)
-    return moves
+def _begin(grove: Grove, starts: Starts, features: Floats, places: Floats, work: Work) -> None:
+    root, count = work.frames[0], len(features)
+    root.rows[0] = (1 << count) - 1
+    for row in range(ROWS):
+        root.alive[row] = starts.present if row < count else 0
+    for row in range(count):
+        answer(grove.questions, features[row], work.answers[: len(grove.questions.kind), row])
+    for at, column in enumerate(grove.columns):
+        measure_gaps(places[:, column], starts.places[at], at, work)
 
 
 @inlined
-def _unit(origin: float, starts: Floats) -> float:
-    """A power of two that brings a column's gaps into float32's range, and so loses no digit.
-
-    It is 1 if any gap is of an everyday size, so that one extreme gap cannot push out the others.
-    """
-    widest = 0.0
-    for start in starts:
-        gap = abs(start - origin)
-        if 1e-20 < gap < 1e20:
-            return 1.0
-        widest = gap if widest < gap < np.inf else widest
-    exponent = int(np.float64(widest).view(np.int64)) >> 52
-    return float(np.int64(max(2046 - exponent, 1) << 52).view(np.float64)) if widest else 1.0
+def _finish(grove: Grove, weight: float, work: Work, out: Floats) -> None:
+    width = grove.leaves.shape[1]
+    for row in range(len(out)):
+        for slot in range(len(work.owners)):
+            hand_over(slot, row, 0, width, work)
+        for at, column in enumerate(grove.columns):
+            for output in range(width):
+                out[row, column, grove.outputs[0] + output] += weight * work.credit[at, output, row]
+                work.credit[at, output, row] = 0.0
 
 
 @inlined
-def _credit_tree(
-    grove: Grove, root: int, starts: Starts, moves: bool, shares: Floats, work: Work
-) -> None:
-    """Follow near children from a node to a leaf, and then do so from each far child reached."""
-    frames, pending = work.frames, work.pending
-    for lane in range(0, len(starts.weights), LANES):
-        store(frames, lane + OPENING, splat(np.int32(_BEFORE_PATH)))
-        store(frames, lane + CLOSE, splat(np.int32(_AFTER_PATH)))
-        store(frames, lane + OPENERS, splat(np.int32(0)))
-        store(frames, lane + CLOSERS, splat(np.int32(0)))
-    store(work.alive, 0, load(starts.present, 0))
-    pending[0].node, pending[0].below, pending[0].slots = root, -1, 1
-    top = 0
-    while top >= 0:
-        waiting, near = pending[np.uintp(top)], top
-        node, top, slots = waiting.node, waiting.below, waiting.slots
-        far, alive = near + 1, load(work.alive, near * CHUNKS)
-        while node >= 0:
-            at = np.uint32(node)
-            split = starts.splits[at]
-            left, right = split.children[0], split.children[1]
-            prefetch(starts.split_bytes, max(left, 0) * SPLIT_BYTES)
-            prefetch(starts.split_bytes, max(right, 0) * SPLIT_BYTES)
-            row_left = work.answers[split.question] <= split.cut
-            node = choose(row_left, left, right)
-            goes_left = load(starts.split_bytes, at * SPLIT_BYTES + MASK_OFFSET)
-            crosses = (goes_left ^ splat(np.uint8(255 * row_left))) & alive
-            work.slot_columns[split.slot] = split.column
-            if not chunks_in(crosses):
+def _find_own_leaves(grove: Grove, node: int, work: Work) -> None:
+    stop = node + int(grove.splits[node].size)
+    while node < stop:
+        split = grove.splits[np.uintp(node)]
+        here, right = work.frames[split.frame].rows[0], 0
+        if not here:
+            node += int(split.size)
+            continue
+        prefetch(grove.splits, split.children[1])
+        for row in range(0, work.answers.shape[1], NARROW):
+            right |= to_bits(_goes_right(split, row, work)) << row
+        for side in range(2):
+            there, child = here & (right if side else ~right), split.children[side]
+            work.frames[np.uintp(below(split) + side)].rows[0] = there
+            while there and child < 0:
+                put(work.bench[0].own_leaves, lowest_bit(there), ~child)
+                there &= there - 1
+        node += 1
+
+
+@inlined
+def _credit_tree(grove: Grove, node: int, starts: Starts, shares: Floats, work: Work) -> None:
+    stop, width, tied = node + int(grove.splits[node].size), grove.leaves.shape[1], False
+    while node < stop:
+        split = grove.splits[np.uintp(node)]
+        if not work.frames[split.frame].rows[0]:
+            node += int(split.size)
+            continue
+        prefetch(grove.splits, split.children[1])
+        prefetch(starts.goes_left, split.children[1])
+        crossing = _find_crossings(split, starts.goes_left[np.uintp(node)], work)
+        # Planes go by depth, so that those a frame does not write are never written.
+        planes, motion = (
+            min(split.frame // 2 // NARROW + 1, work.sets.shape[1]),
+            work.motions[split.column],
+        )
+        # With constants for the usual cases, the compiler drops the work they do not need.
+        if planes == 1 and width == 1 and motion == SLIDES:
+            cut_stays(split, crossing, SLIDES, 1, 1, work)
+        elif planes == 1 and width == 1:
+            cut_stays(split, crossing, motion, 1, 1, work)
+        else:
+            cut_stays(split, crossing, motion, planes, width, work)
+        tied |= _fill_children(split, work)
+        for side in range(2):
+            leaf, frame = ~split.children[side], work.frames[np.uintp(below(split) + side)]
+            if leaf < 0 or not frame.rows[0]:
                 continue
-            clean, slots = count_words(slots), max(slots, split.slot + 1)
-            # With constants for the usual cases, the compiler drops the work they do not need.
-            if slots > 32:
-                for cell in range((1 + clean) * PAIR, (1 + count_words(slots)) * PAIR):
-                    frames[near, cell] = 0
-                reached = _cross(split, crosses, near, far, count_words(slots), True, work)
-            elif moves:
-                reached = _cross(split, crosses, near, far, 1, True, work)
+            if split.slots <= NARROW and width == 1:
+                credit_leaf(grove.leaves, leaf, frame, 1, 1, tied, shares, work)
             else:
-                reached = _cross(split, crosses, near, far, 1, False, work)
-            # Always written, and linked in only if reached. A branch would often be mispredicted,
-            # and an address that depends on `reached` would hold up every later load.
-            waiting = pending[np.uintp(far)]
-            waiting.node, waiting.below, waiting.slots = left ^ right ^ node, top, slots
-            top = choose(reached, far, top)
-            far += 1
-        credit_leaf(grove, np.uint32(~node), near, slots, starts.weights, shares, work)
+                planes = (split.slots + NARROW - 1) // NARROW
+                credit_leaf(grove.leaves, leaf, frame, planes, width, tied, shares, work)
+        node += 1
 
 
 @inlined
-def _cross(
-    split: Record, crosses: np.ndarray, near: int, far: int, words: int, moves: bool, work: Work
-) -> bool:
-    """Cut the intervals in frame `near` at a split, and put what lies beyond it in frame `far`.
-
-    `crosses` masks the lanes whose path crosses the split. Returns whether any is in `far`.
-    """
-    frames, chunks, reached = work.frames, chunks_in(crosses), 0
-    origin, unit = get(work.origins, 2 * split.column), get(work.origins, 2 * split.column + 1)
-    distance = splat(np.float32(abs(split.place - origin) * unit))
-    whole_distance = splat(np.float32(-abs(split.whole_place - origin) * unit))
-    zero, bit = splat(np.int32(0)), splat(np.int32(1 << (split.slot & 31)))
-    gaps, own_row = split.column * PAIR, (split.slot >> 5) * PAIR
-    store(work.crosses, 0, crosses)
-    store(work.alive, far * CHUNKS, splat(np.uint8(0)))
-    while chunks:
-        chunk = lowest_bit(chunks)
-        chunks &= chunks - 1
-        lane, position = chunk * LANES, splat(np.int32(_MIDPOINT))
-        if moves:
-            gap = load(work.gaps, gaps + lane)
-            fraction = where(zero > as_integers(gap), whole_distance, distance) / gap
-            position = as_integers(at_most(fraction, load(work.gaps, gaps + lane + ROW)))
-        position = where(from_bits(get(work.crosses, chunk)), position, splat(np.int32(_NEVER)))
-        here, there = near * frames.shape[1] + lane, far * frames.shape[1] + lane
-        opening, close = load(frames, here + OPENING), load(frames, here + CLOSE)
-        for row in range(0, words * PAIR, PAIR):
-            own = bit if words == 1 or row == own_row else zero
-            openers, closers = (
-                load(frames, here + row + OPENERS),
-                load(frames, here + row + CLOSERS),
-            )
-            store(frames, there + row + OPENERS, _join(openers, own, position, opening))
-            store(frames, there + row + CLOSERS, closers)
-            store(frames, here + row + CLOSERS, _join(closers, own, close, position))
-        later = where(position > opening, position, opening)
-        store(frames, there + OPENING, later)
-        store(frames, there + CLOSE, close)
-        store(frames, here + CLOSE, where(position > close, close, position))
-        beyond = to_bits(later > close) ^ 255
-        put(work.alive, far * CHUNKS + chunk, beyond)
-        reached |= beyond
-    return reached != 0
+def _goes_right(split: Record, row: int, work: Work) -> Index:
+    return load(work.answers, split.question * work.answers.shape[1] + row) > splat(split.cut)
 
 
 @inlined
-def _join(columns: Index, bit: Index, first: Index, second: Index) -> Index:
-    """The columns at an interval's end: `bit` alone if first > second, and with them on a tie."""
-    zero = splat(np.int32(0))
-    return where(first > second, zero, columns) | where(second > first, zero, bit)
+def _rows_in(masks: Index, first: int) -> int:
+    """The mask of those rows, from `first` on, that have any lane."""
+    return (to_bits(masks == splat(0)) ^ 255) << first
+
+
+@inlined
+def _find_crossings(split: Record, goes_left: int, work: Work) -> int:
+    """Note the lanes whose path crosses a split, and return the mask of rows that have any."""
+    frame, bench, crossing = work.frames[split.frame], work.bench[0], 0
+    for row in range(0, work.answers.shape[1], NARROW):
+        other_side = where(_goes_right(split, row, work), splat(goes_left), splat(~goes_left))
+        crosses = other_side & load(frame.alive, row)
+        store(bench.crosses, row, crosses)
+        crossing |= _rows_in(crosses, row)
+    return crossing
+
+
+@inlined
+def _fill_children(split: Record, work: Work) -> bool:
+    """Write the children's frames once the stays are cut. Returns whether any lane has a tie."""
+    frame, bench = work.frames[split.frame], work.bench[0]
+    left, right = work.frames[np.uintp(below(split))], work.frames[np.uintp(below(split) + 1)]
+    none, every = splat(0), splat(-1)
+    ties, lefts, rights = none, 0, 0
+    for row in range(0, work.answers.shape[1], NARROW):
+        # A row with no crossing was not cut, and goes whole into its near child.
+        whole, is_right = load(bench.crosses, row) == none, _goes_right(split, row, work)
+        alive, lasting = load(frame.alive, row), load(frame.lasting, row)
+        near = where(whole, alive, alive & (load(bench.too_early, row) ^ every))
+        far = where(whole, none, alive & (load(bench.too_late, row) ^ every))
+        near_lasting = where(whole, lasting, lasting & load(bench.after_opening, row))
+        far_lasting = lasting & load(bench.before_close, row)
+        ties = ties | near & (near_lasting ^ every) | far & (far_lasting ^ every)
+        opening, close = load(frame.opening, row), load(frame.close, row)
+        new_opening = splat(below(split) * BLOCK) + load(bench.offsets, row)
+        new_close = where(whole, close, new_opening + splat(BLOCK))
+        _deal(near, far, is_right, left.alive, right.alive, row)
+        _deal(near_lasting, far_lasting, is_right, left.lasting, right.lasting, row)
+        _deal(opening, new_opening, is_right, left.opening, right.opening, row)
+        _deal(new_close, close, is_right, left.close, right.close, row)
+        lefts |= _rows_in(where(is_right, far, near), row)
+        rights |= _rows_in(where(is_right, near, far), row)
+    left.rows[0], right.rows[0] = lefts, rights
+    return _rows_in(ties, 0) != 0
+
+
+@inlined
+def _deal(near: Index, far: Index, is_right: Index, left: Index, right: Index, row: int) -> None:
+    store(left, row, where(is_right, far, near))
+    store(right, row, where(is_right, near, far))

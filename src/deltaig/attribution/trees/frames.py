@@ -1,8 +1,10 @@
-"""The memory of the additive kernel: baseline rows in lanes, and one thread's scratch space.
+"""The memory of the additive kernel, which takes `ROWS` rows against `WIDE` baseline rows at once.
 
-A *mask* has a bit for each lane, in `CHUNKS` bytes. A *frame* describes the lanes inside one node:
-the position at which each enters it, the one at which it leaves, and the sets of columns that tie
-for each. A set has a bit for each slot on the branch, in as many 32-bit *words* as that takes.
+A row has a *lane* for each baseline row, and a *mask* is an integer with a bit for each lane, or
+for each row. A *bound* is one end of a row's stay in a node: in each lane a position, and the set
+of columns that tie for it. A set has a bit for each slot on the branch, in *planes* of one byte.
+
+What has a fixed size is in records, so that hot loops need few pointers.
 """
 
 from typing import NamedTuple
@@ -12,133 +14,131 @@ import numpy as np
 from deltaig.arrays import Floats, Index
 from deltaig.attribution import lanes
 from deltaig.attribution.compiling import inlined, kernel
-from deltaig.attribution.lanes import CHUNKS, LANES, splat, to_bits
-from deltaig.attribution.trees.layout import SPLIT, Ends, Grove, answer
+from deltaig.attribution.lanes import NARROW, WIDE
+from deltaig.attribution.trees.layout import Ends, Grove, Layout, answer
 
-MOST_STARTS = CHUNKS * LANES
+ROWS = 32
+# The lanes of all rows. A split writes the bounds of its two children's frames, a block each.
+BLOCK = ROWS * WIDE
+# Positions are compared as the bits of their float32.
+BEFORE_PATH, MIDPOINT, AFTER_PATH, NEVER = -1, 0x3F000000, 0x40000000, 0x40000001
+# How a column moves along a batch's paths.
+SLIDES, SWITCHES, VARIES = range(3)
+# Added to this, a number from -1 to 1 has a fixed exponent, and so can be summed as an integer.
+BIAS = 3.0
 
-# A spare cache line after each row keeps a lane's numbers from all landing in the same cache sets.
-ROW = MOST_STARTS + 16
-# The rows of a frame, each with a number per lane. Further words follow, a `PAIR` of rows each.
-OPENING, CLOSE, OPENERS, CLOSERS = (row * ROW for row in range(4))
-PAIR = 2 * ROW
 
-# Where a split keeps the mask of the lanes whose baseline row goes left.
-SPLIT_BYTES = SPLIT.itemsize
-MASK_OFFSET = SPLIT_BYTES - CHUNKS
+def _by_row(*names: str) -> list[tuple[str, type, tuple[int]]]:
+    return [(name, np.int64, (ROWS,)) for name in names]
 
-# A far child, the one that waits `below` it, and how many slots its frame uses.
-_PENDING = np.dtype([("node", np.int32), ("below", np.int32), ("slots", np.int32)])
-_BITS = lanes.zeros((256, LANES), np.float64)
-_BITS[:] = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+
+# One node. `rows` masks the rows that reach it. For each: the lanes that do, those whose stay lasts
+# more than an instant, and where its two bounds are. A child shares one bound with its parent.
+_FRAME = np.dtype([*_by_row("alive", "lasting", "opening", "close"), ("rows", np.int64, (NARROW,))])
+_BENCH = np.dtype(
+    [
+        *_by_row("own_leaves", "offsets"),
+        # At a split: the lanes that cross it, and those that do so beyond or within each bound.
+        *_by_row("crosses", "too_early", "too_late", "after_opening", "before_close"),
+        # At a leaf, an *arrival* is a row and a lane, and `counts` has how many each row has.
+        *_by_row("counts"),
+        ("arrivals", np.uint16, (BLOCK + WIDE,)),
+        ("sets", np.uint8, (2, BLOCK)),
+        ("bias", np.float64, (NARROW,)),
+        ("weights", np.float64, (WIDE,)),
+        ("bits", np.float64, (256, NARROW)),
+        ("totals", np.int64, (ROWS, NARROW)),
+    ]
+)
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 
 
 class Starts(NamedTuple):
-    """Up to `MOST_STARTS` baseline rows: `places` is (columns, rows), and `present` their mask."""
+    """Up to `WIDE` baseline rows. `places` is (columns, lanes), and `goes_left` has a mask a split.
+
+    The `weights` add up to one, and are in units of `total`.
+    """
 
     places: Floats
     weights: Floats
-    present: np.ndarray
-    splits: np.ndarray
-    split_bytes: np.ndarray
+    total: float
+    present: int
+    goes_left: Index
 
 
 class Work(NamedTuple):
-    """Far children that wait share their number in `pending`, `frames` and `alive`.
+    """One thread's scratch space.
 
-    `arrived` has two masks for the current leaf: the lanes without a tie, and those with one.
-    `bits` has each byte's bits as eight numbers. A field that ends in a type is a view of another.
+    By column and row, `origins` has the row's place and a unit, and `gaps` each lane's `signed_gap`
+    in that unit. Credit gathers in `sums`, by slot, until the slot's column in `owners` changes.
     """
 
     answers: Index
+    motions: Index
     origins: Floats
     gaps: np.ndarray
     frames: np.ndarray
-    frames_uint8: np.ndarray
-    alive: np.ndarray
-    alive_int64: np.ndarray
-    crosses: np.ndarray
-    pending: np.ndarray
-    arrived: np.ndarray
-    arrived_int64: np.ndarray
-    slot_columns: np.ndarray
+    positions: np.ndarray
+    sets: np.ndarray
+    bench: np.ndarray
+    owners: np.ndarray
+    sums: Floats
     credit: Floats
-    bits: Floats
 
 
 def make_starts(grove: Grove, ends: Ends, weights: Floats) -> Starts:
-    splits = lanes.zeros(grove.splits.shape, SPLIT)
-    splits[:] = grove.splits
-    split_bytes = splits.view(np.uint8).reshape(-1, SPLIT_BYTES)
-    order = _assign_lanes(grove, ends.features, split_bytes)
+    # Spare lanes repeat a row, so that they move as the others do.
+    order = np.arange(WIDE) % len(weights)
     return Starts(
-        np.ascontiguousarray(ends.places[np.ix_(order, grove.columns)].T),
-        weights[order],
-        np.packbits(np.arange(MOST_STARTS) < len(weights), bitorder="little"),
-        splits,
-        split_bytes,
+        places=np.ascontiguousarray(ends.places[np.ix_(order, grove.columns)].T),
+        weights=weights[order] / weights.sum(),
+        total=float(weights.sum()),
+        present=(1 << len(weights)) - 1 if len(weights) < WIDE else -1,
+        goes_left=_left_masks(grove, ends.features[order]),
     )
 
 
-def make_work(groves: list[Grove], depth: int, most_columns: int) -> Work:
-    columns, words = max(len(grove.columns) for grove in groves), -(-most_columns // 32)
-    frames = lanes.zeros((depth + 1, (1 + words) * PAIR), np.int32)
-    alive, arrived = np.zeros((depth + 2, CHUNKS), np.uint8), np.zeros(2 * CHUNKS, np.uint8)
-    return Work(
-        answers=np.empty(max(len(grove.questions.kind) for grove in groves), np.int64),
-        origins=np.empty((columns, 2)),
-        gaps=lanes.zeros((columns, PAIR), np.float32),
-        frames=frames,
-        frames_uint8=frames.view(np.uint8),
-        alive=alive,
-        alive_int64=alive.view(np.int64),
-        crosses=np.zeros(CHUNKS, np.uint8),
-        pending=np.empty(depth + 2, _PENDING),
-        arrived=arrived,
-        arrived_int64=arrived.view(np.int64),
-        slot_columns=np.zeros(32 * words, np.uint32),
-        credit=np.zeros((groves[0].leaves.shape[1], columns)),
-        bits=_BITS,
+def make_work(layout: Layout, groves: list[Grove], rows: int) -> Work:
+    columns = max(len(grove.columns) for grove in groves)
+    questions = max(len(grove.questions.kind) for grove in groves)
+    planes, frames = -(-layout.most_columns // NARROW), 2 * layout.depth + 2
+    rows, width = min(-(-rows // NARROW) * NARROW, ROWS), groves[0].leaves.shape[1]
+    work = Work(
+        answers=lanes.zeros((questions, rows), np.int64),
+        motions=np.empty(columns, np.int64),
+        origins=np.empty((columns, rows, 2)),
+        gaps=lanes.zeros((columns, rows, WIDE), np.float32),
+        frames=lanes.zeros((frames,), _FRAME),
+        positions=lanes.zeros((frames, BLOCK), np.int32),
+        sets=lanes.zeros((frames * ROWS, planes, WIDE), np.uint8),
+        bench=lanes.zeros((1,), _BENCH),
+        owners=np.zeros((planes * NARROW, ROWS), np.uint32),
+        sums=lanes.zeros((planes, width, ROWS, NARROW), np.float64),
+        credit=np.zeros((columns, width, ROWS)),
     )
+    work.positions[0, :WIDE], work.positions[1, :WIDE] = BEFORE_PATH, AFTER_PATH
+    work.frames["lasting"][0], work.frames["close"][0] = -1, BLOCK
+    bench = work.bench
+    bench["offsets"], bench["bias"], bench["bits"] = np.arange(0, BLOCK, WIDE), BIAS, _BITS
+    return work
 
 
 @inlined
-def count_words(slots: int) -> int:
-    return (slots + 31) >> 5
-
-
-@inlined
-def chunks_in(mask: np.ndarray) -> int:
-    """A bit for each chunk that has a lane in the mask."""
-    return to_bits(mask == splat(np.uint8(0))) ^ ((1 << CHUNKS) - 1)
+def set_at(bound: int, plane: int, work: Work) -> int:
+    """Where in `work.sets` a plane of a bound starts."""
+    return bound * work.sets.shape[1] + plane * WIDE
 
 
 @kernel
-def _assign_lanes(grove: Grove, features: Floats, split_bytes: np.ndarray) -> Index:
-    """Give each lane a baseline row, write the splits' masks, and return the rows' order.
-
-    Rows go in the order of their leaves in the first tree, so a chunk's paths tend to be alike.
-    """
-    answers = np.zeros((MOST_STARTS, len(grove.questions.kind)), np.int64)
-    order, leaves = np.zeros(MOST_STARTS, np.intp), np.zeros(MOST_STARTS, np.intp)
-    for row in range(len(features)):
-        answer(grove.questions, features[row], answers[row])
-        node, lane = 0, row
-        while node >= 0:
-            split = grove.splits[node]
-            node = split.children[int(answers[row, split.question] > split.cut)]
-        while lane and leaves[lane - 1] < node:
-            order[lane], leaves[lane] = order[lane - 1], leaves[lane - 1]
-            lane -= 1
-        order[lane], leaves[lane] = row, node
-    by_lane = np.empty((answers.shape[1], MOST_STARTS), np.int64)
-    for lane in range(MOST_STARTS):
-        for question in range(len(by_lane)):
-            by_lane[question, lane] = answers[order[lane], question]
+def _left_masks(grove: Grove, features: Floats) -> Index:
+    """For each split, the mask of the `WIDE` rows that go left."""
+    answers = np.empty((len(grove.questions.kind), WIDE), np.int64)
+    for lane in range(WIDE):
+        answer(grove.questions, features[lane], answers[:, lane])
+    masks = np.empty(len(grove.splits), np.int64)
     for at, split in enumerate(grove.splits):
-        for chunk in range((len(features) + LANES - 1) // LANES):
-            mask = 0
-            for lane in range(LANES):
-                mask |= (by_lane[split.question, chunk * LANES + lane] <= split.cut) << lane
-            split_bytes[at, MASK_OFFSET + chunk] = mask
-    return order[: len(features)]
+        mask = 0
+        for lane in range(WIDE):
+            mask |= (answers[split.question, lane] <= split.cut) << lane
+        masks[at] = mask
+    return masks

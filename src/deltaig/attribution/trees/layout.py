@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deltaig.arrays import Floats, Index, Mask
+from deltaig.arrays import Floats, Index, Mask, Record
 from deltaig.attribution import lanes
 from deltaig.attribution.compiling import inlined, kernel
-from deltaig.attribution.lanes import CHUNKS
 from deltaig.models.encoding import Encoding
 from deltaig.models.forms import Trees
 from deltaig.tables.table import Table
 
+# Where a split stands in its tree. Each distinct column on a branch takes the next `slot`, and
+# `slots` are taken so far; it is `repeated` if a split above has its column. `frame` is twice the
+# depth, plus one for a right child, and its subtree has `size` splits.
+_STANDING = np.dtype([(name, np.uint32) for name in ("slot", "slots", "repeated", "frame", "size")])
 # A split goes left where `answers[question] <= cut`. Child c is a split, or if negative, leaf ~c.
-# It fills one cache line, with room for the additive kernel's mask of baseline rows.
+# It is padded to one cache line.
 SPLIT = np.dtype(
     [
         ("cut", np.int64),
@@ -26,9 +29,8 @@ SPLIT = np.dtype(
         ("children", np.int32, (2,)),
         ("question", np.uint32),
         ("column", np.uint32),
-        ("slot", np.uint32),
+        *_STANDING.descr,
         ("_", np.uint32),
-        ("goes_left", np.uint8, (CHUNKS,)),
     ]
 )
 # What a question asks of its feature, where it is not the number of a category set.
@@ -93,15 +95,18 @@ class Layout:
         columns[is_split] = encoding.sources[trees.feature[is_split]]
         by_output = np.argsort(trees.first_output, kind="stable")
         self.first_output = trees.first_output[by_output]
-        self._order, self._bounds, self._slots, self.depth = _walk(
+        self._standings = np.zeros(len(is_split), _STANDING)
+        self._order, self._bounds = _walk(
             *(
                 np.array(part, np.intp)
                 for part in (trees.roots[by_output], trees.left, trees.right)
             ),
             columns,
             len(switches),
+            self._standings,
         )
-        self.most_columns = int(self._slots.max(initial=0)) + 1
+        self.most_columns = int(self._standings["slots"].max(initial=1))
+        self.depth = int(self._standings["frame"].max(initial=0)) // 2
         self.split_counts = np.diff(self._bounds) // 2
         self._places = np.zeros(len(is_split))
         moving = is_split & (trees.category_set < 0) & ~switches[columns]
@@ -147,7 +152,7 @@ class Layout:
         splits["place"] = self._places[nodes]
         # On whole numbers a cut acts half-way between the two that it separates.
         splits["whole_place"] = np.floor(self._places[nodes]) + 0.5
-        splits["slot"] = self._slots[nodes]
+        splits[list(_STANDING.fields or ())] = self._standings[nodes]
         splits["children"][:, 0] = self._rank[trees.left[nodes]]
         splits["children"][:, 1] = self._rank[trees.right[nodes]]
         splits["question"], splits["column"] = question, column
@@ -203,6 +208,12 @@ def answer(questions: Questions, features: Floats, answers: Index) -> None:
 
 
 @inlined
+def below(split: Record) -> int:
+    """The frame of a split's left child. The right child has the next."""
+    return int(split.frame | 1) + 1
+
+
+@inlined
 def signed_gap(row: float, start: float) -> float:
     """How far a column moves: negated if it moves in whole steps, and NaN if it switches.
 
@@ -221,16 +232,13 @@ def latest(gap: float) -> float:
 
 @kernel
 def _walk(
-    roots: Index, left: Index, right: Index, columns: Index, column_count: int
-) -> tuple[Index, Index, Index, int]:
-    """Nodes in depth-first order, each tree's bounds in it, the slots, and the greatest depth.
-
-    Each distinct column on a branch takes the next slot, and a split has its column's.
-    """
+    roots: Index, left: Index, right: Index, columns: Index, column_count: int, found: np.ndarray
+) -> tuple[Index, Index]:
+    """Nodes in depth-first order, and each tree's bounds in it. `found` gets their standings."""
     order, bounds = np.empty(len(left), np.intp), np.zeros(len(roots) + 1, np.intp)
-    slots, stack = np.zeros(len(left), np.uint32), np.empty(2 * len(left) + 1, np.intp)
+    stack = np.empty(2 * len(left) + 1, np.intp)
     slot_of, tests_above = np.zeros(column_count, np.intp), np.zeros(column_count, np.intp)
-    seen = taken = depth = deepest = 0
+    seen = taken = 0
     for tree in range(len(roots)):
         stack[0], top = roots[tree], 1
         while top:
@@ -239,18 +247,20 @@ def _walk(
             if node < 0:  # Leaving the subtree of split ~node.
                 tests_above[columns[~node]] -= 1
                 taken -= tests_above[columns[~node]] == 0
-                depth -= 1
+                found[~node].size = 1 + found[left[~node]].size + found[right[~node]].size
                 continue
             order[seen] = node
             seen += 1
             if left[node] >= 0:
-                column = columns[node]
-                if tests_above[column] == 0:
+                column, split = columns[node], found[node]
+                split.repeated = tests_above[column] > 0
+                if not split.repeated:
                     slot_of[column] = taken
                     taken += 1
                 tests_above[column] += 1
-                slots[node], depth, deepest = slot_of[column], depth + 1, max(deepest, depth + 1)
+                split.slot, split.slots = slot_of[column], taken
+                found[left[node]].frame, found[right[node]].frame = below(split), below(split) + 1
                 stack[top], stack[top + 1], stack[top + 2] = ~node, right[node], left[node]
                 top += 3
         bounds[tree + 1] = seen
-    return order[:seen], bounds, slots, deepest
+    return order[:seen], bounds
