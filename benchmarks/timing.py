@@ -80,6 +80,9 @@ class Curve:
         seconds, rows = self._last
         if rows < size:
             seconds += (seconds - fixed) / (rows - self.least) * (size - rows)
+            if seconds < 0.5:  # A job this quick is bound by memory, and does not scale in line.
+                self._last = self._measure(size)
+                return self._last
         return Estimate(seconds, rows)
 
     def _measure(self, rows):
