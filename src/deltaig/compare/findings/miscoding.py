@@ -6,7 +6,7 @@ ways: B on the recoded column must come near A, and A on the reverse must come n
 in a segment pass only the first test, as A cannot be led into scores that it never learned.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -157,7 +157,7 @@ def _swapped_labels(suspect: _Suspect) -> Miscoding | None:
     if len(members) < 2:
         return None
 
-    def gains(members: list[Index], most: int) -> tuple[Floats, Floats]:
+    def gains(members: Sequence[Index], most: int) -> tuple[Floats, Floats]:
         """Each label's part of the gap, and what it loses if taken for another: (models, u, v)."""
         parts = [rows[:most] for rows in members]
         rows, sizes = np.concatenate(parts), np.array([len(part) for part in parts])

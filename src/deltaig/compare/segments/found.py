@@ -22,7 +22,7 @@ from deltaig.compare.pair import Pair
 from deltaig.compare.segments.rules import Field, Rule, is_identifier, is_target, rows_of, spell
 from deltaig.compare.segments.search import MOST_ROWS, Search
 from deltaig.compare.summary import Summary
-from deltaig.compare.verdict_records import Segment
+from deltaig.compare.verdict_records import SMALLEST_GROUP, Segment
 
 Kind = Literal["harm", "flips", "score_change"]
 
@@ -162,7 +162,8 @@ class Segmenter:
         alike = self._search.aliases(rule[0]) if len(rule) == 1 else []
         nearest: dict[str, str] = {}
         for condition in alike:
-            if condition.sign != "!=":  # It could name a rare value.
+            rows = rows_of((condition,))
+            if min(rows.sum(), (~rows).sum()) >= SMALLEST_GROUP:
                 nearest.setdefault(condition.field.name, str(condition))
         return tuple(nearest.values())[:3]
 
