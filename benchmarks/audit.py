@@ -10,6 +10,7 @@ import lightgbm
 import pandas as pd
 import shap
 import xgboost
+from threadpoolctl import threadpool_limits
 from timing import Result, print_table, race
 from woodelf import WoodelfExplainer
 from workloads import classes_of, continuous_table
@@ -47,23 +48,25 @@ def against_peers(library, pair, own, X, rows, threads):
     def audit(table=table):
         dig.audit(*pair, table, n_jobs=threads)
 
-    def with_shap():
+    def with_shap(table):
         for model in pair:
             explainer = shap.TreeExplainer(model, background, feature_perturbation="interventional")
-            explainer.shap_values(sample, check_additivity=False)
+            explainer.shap_values(table, check_additivity=False)
 
     def with_woodelf(table=table):
         for model in pair:
             WoodelfExplainer(model, background).shap_values(table, verbose=False)
 
     work = f"Audit, {library}, {rows:,} rows"
-    ours, theirs = race(audit, with_shap, threads, repeats=1)
-    note = f"peer timed on {len(sample):,} rows and scaled"
-    yield Result(work, "shap interventional", ours, theirs * rows / len(sample), 10, note)
-    times = race(audit, lambda: [own(model, table) for model in pair], threads, repeats=1)
-    yield Result(work, "pred_contribs", *times, 3)
-    yield Result(work, "woodelf-explainer", *race(audit, with_woodelf, threads, repeats=1), 2)
-    times = seconds(lambda: audit(X)), seconds(lambda: with_woodelf(X))
+    ours, theirs = race(audit, with_woodelf, threads)
+    yield Result(work, "woodelf-explainer", ours, theirs, 2)
+    with threadpool_limits(threads):
+        yield Result(work, "pred_contribs", ours, seconds(lambda: [own(m, table) for m in pair]), 3)
+        reading = seconds(lambda: with_shap(sample[:1]))
+        scaled = reading + (seconds(lambda: with_shap(sample)) - reading) * rows / len(sample)
+        note = f"peer timed on {len(sample):,} rows and scaled"
+        yield Result(work, "shap interventional", ours, scaled, 10, note)
+        times = seconds(lambda: audit(X)), seconds(lambda: with_woodelf(X))
     yield Result(f"Audit, {library}, {len(X):,} rows", "woodelf-explainer", *times)
 
 
