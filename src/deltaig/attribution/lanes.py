@@ -4,6 +4,7 @@ LLVM lowers them to whatever the processor has. Loops left to the auto-vectorise
 times slower. Vectors take the usual operators; a comparison gives a vector of booleans.
 """
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import partial
@@ -37,7 +38,7 @@ class _VectorModel(models.PrimitiveModel):
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that starts on a cache line, so that no vector in it straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)
