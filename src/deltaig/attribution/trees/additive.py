@@ -14,7 +14,7 @@ from deltaig.attribution.trees.layout import Ends, Grove, Layout
 from deltaig.attribution.trees.leaf_credit import tie_shares
 from deltaig.errors import UnsupportedModelError
 
-_SPLITS_PER_GROVE = 8192
+_SPLITS_PER_GROVE = 16_384
 _MOST_COLUMNS_ON_A_BRANCH = 2000
 # Paths times trees for one thread between chances to hear Ctrl-C.
 _PATHS_PER_BLOCK = 5_000_000
