@@ -130,6 +130,15 @@ def test_compressed_and_other_encodings(read):
             read(CLEAN.encode(encoding))
 
 
+@pytest.mark.parametrize(
+    "header", ['"a,x,y";"b,z"', 'a;"b,z,w"', "a, kg;b, m", "a, kg\tb, m", "a|x|y;b"]
+)
+def test_headings_may_hold_another_separator_when_a_model_has_no_names(read, header):
+    row = "1.5\t2" if "\t" in header else "1.5;2"
+    schema = Schema([Inputs(None, 2, numeric=frozenset({0, 1}))])
+    assert list(read(f"{header}\n{row}\n", schema).values()) == [[1.5], [2]]
+
+
 REFUSED = {
     "stray word": (CLEAN.replace("41", "forty"), "row 3, column 'âge': 'forty' is not a number"),
     "row numbers count titles and blank lines": (
@@ -152,6 +161,7 @@ REFUSED = {
     "header only": (CLEAN.splitlines()[0] + "\n", "empty"),
     "header only, with no line end": (CLEAN.splitlines()[0], "empty"),
     "no bytes": ("", "empty"),
+    "unmarked UTF-16": (CLEAN.replace("â", "a")[:40].encode("utf-16-le"), "not UTF-8.*utf-16"),
     "one bad byte": (CLEAN.encode().replace(b"None", b"N\xe9"), r"UTF-8.*008,,41,N\\xe9,NA"),
     "one bad byte far down": (
         CLEAN.encode() + b"1,2,3,,1,True,\n" * 2000 + b"1,2,3,N\xe9,1,True,\n",

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -124,6 +124,8 @@ class DelimitedSheet(TextSheet):
             text = io.TextIOWrapper(stream, encoding)
             each_line = iter(lambda: text.readline(LONGEST_ROW), "")
             lines = list(islice(each_line, MOST_TITLE_ROWS + _MOST_HEADER_LINES))
+        if lines and "\0" in lines[0]:  # UTF-16 with no byte order mark passes for UTF-8.
+            raise self._undecodable(", at row 1")
         if not any(line.strip() for line in lines):
             raise InputError(f"{self.name} is empty: it has no rows. Check the export.")
         if any(len(line) >= LONGEST_ROW for line in lines):
@@ -171,14 +173,21 @@ class DelimitedSheet(TextSheet):
 
 
 def _possible_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
-    """Each line's number, a separator and the cells under it, with the most cells first."""
+    """Each line's number, a separator and the cells under it, with the likeliest first."""
     for at in range(min(len(lines), MOST_TITLE_ROWS + 1)):
-        parted = [(at, mark, _first_record(lines[at:], mark)) for mark in _SEPARATORS]
-        yield from sorted(parted, key=lambda header: -len(header[2]))
+        parted = {mark: _first_two_records(lines[at:], mark) for mark in _SEPARATORS}
+        for mark in sorted(parted, key=lambda mark: _doubts(*parted[mark])):
+            yield at, mark, parted[mark][0]
 
 
-def _first_record(lines: list[str], separator: str) -> list[str]:
-    try:
-        return next(csv.reader(lines, delimiter=separator))
-    except csv.Error:  # A quote that is not closed, in a title.
-        return []
+def _doubts(header: list[str], below: list[str]) -> tuple[bool, int]:
+    """Headings may hold another separator, but it will hardly part the row below alike."""
+    return not 1 < len(header) == len(below), -len(header)
+
+
+def _first_two_records(lines: list[str], separator: str) -> list[list[str]]:
+    records: list[list[str]] = [[], []]
+    with suppress(csv.Error):  # A quote that is not closed, in a title.
+        for at, cells in enumerate(islice(csv.reader(lines, delimiter=separator), 2)):
+            records[at] = cells
+    return records
