@@ -23,6 +23,7 @@ from deltaig.compare.stages.provenance import describe_model, versions
 from deltaig.compare.summary import Summary
 from deltaig.compare.tallies.figures import attribution_metrics, figures, loss_split, shift_vector
 from deltaig.compare.verdict_records import Verdict
+from deltaig.metrics import NEGLIGIBLE
 from deltaig.tables.sampling import coarse
 
 _COUNTS = ("fixes", "regressions")
@@ -124,7 +125,9 @@ def _with_absences(features: list[Feature], plan: Plan) -> list[Feature]:
 
 
 def _ranked(features: list[Feature]) -> list[Feature]:
+    """Changes that are only rounding tie, or the order of the rows would settle theirs."""
     sizes = coarse(np.array([line.mean_abs_delta for line in features]))
+    sizes[sizes <= [NEGLIGIBLE * (line.importance_a + line.importance_b) for line in features]] = 0
     order = sorted(range(len(features)), key=lambda at: (-sizes[at], features[at].feature))
     return [features[at] for at in order]
 
