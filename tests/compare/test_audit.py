@@ -296,10 +296,12 @@ def test_margins_need_standardized_units_and_have_no_log_loss():
     assert result.metrics["log_loss_a"] is result.summary.loss is None
 
 
-def test_features_that_change_only_by_rounding_are_listed_by_name():
+def test_features_that_change_only_by_rounding_tie_and_explain_no_segment():
     X, _ = numbers(columns=4)
     weights = np.array([1.0, 3.0, 9.0, 2.0])
     a, b = linear(weights), linear(weights * (1 + 1e-15) + [0, 0, 0, 1])
-    features = dig.audit(a, b, X).features
+    result = dig.audit(a, b, X, segment_by=[0])
+    features = result.features
     assert features.mean_abs_delta.min() > 0
     assert list(features.index[1:]) == sorted(features.index[1:])
+    assert {tuple(level.features) for level in result.summary.levels} == {(features.index[0],)}

@@ -13,6 +13,7 @@ from deltaig.arrays import Floats, Index
 from deltaig.compare.pair import Pair
 from deltaig.compare.records import Estimate, Level
 from deltaig.compare.tallies.moments import Moments, proportion
+from deltaig.metrics import NEGLIGIBLE
 from deltaig.tables.sampling import present_labels
 from deltaig.tables.table import Table
 
@@ -181,4 +182,5 @@ def _estimate(name: str, moments: Moments) -> Estimate:
 
 def _largest(values: Floats, features: Sequence[str]) -> dict[str, float]:
     order = np.lexsort((np.array(features), -np.abs(values)))[:_FEATURES_SHOWN]
-    return {features[at]: float(values[at]) for at in order if values[at]}
+    rounding = NEGLIGIBLE * np.abs(values).max()
+    return {features[at]: float(values[at]) for at in order if abs(values[at]) > rounding}
