@@ -4,7 +4,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("trees", "smooth", "frameworks", "sampling", "audit", "cost", "grid", "scale", "study")
+NAMES = (
+    "trees",
+    "smooth",
+    "frameworks",
+    "sampling",
+    "audit",
+    "cost",
+    "grid",
+    "scale",
+    "study",
+    "agreement",
+)
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:
