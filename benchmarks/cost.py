@@ -147,7 +147,7 @@ def against_own_explanations(case, pair, X, y, threads):
     return Result(work, "3× its two explanations, or 2 s", audit, max(3 * alone, 2.0), 1, note)
 
 
-def results(rows=ROWS, threads=1, only=""):
+def results(rows=ROWS, threads=None, only=""):
     for case in CASES:
         if only in case.name:
             pair, tables = prepare(case, rows)
@@ -158,6 +158,6 @@ def results(rows=ROWS, threads=1, only=""):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=ROWS)
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--threads", type=int, help="by default every core, as in an audit")
     parser.add_argument("--only", default="", help="the cases with this in their name")
     print_table(results(**vars(parser.parse_args())))

@@ -18,7 +18,7 @@ from support.slow_trees import slow_tree_values
 
 import deltaig as dig
 from deltaig.attribution.loss import Loss
-from deltaig.models.links import Link
+from deltaig.models.forms.links import Link
 
 
 def assert_matches_twin(rng, trees, task="regression", smooth=False, method="ig", starts=5):

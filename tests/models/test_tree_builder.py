@@ -5,8 +5,8 @@ from support.tree_data import people
 from support.tree_walk import walk
 
 from deltaig.errors import InputError
+from deltaig.models.forms.tree_builder import Nodes, build_trees, float32_cuts, join, require_depth
 from deltaig.models.read import read_model
-from deltaig.models.tree_builder import Nodes, build_trees, float32_cuts, join, require_depth
 from deltaig.tables.convert import as_table
 
 

@@ -8,10 +8,10 @@ from support.smooth_twins import averaged, centered, dense_credit, log_loss
 
 import deltaig as dig
 from deltaig.models.encoding import Encoding
+from deltaig.models.forms.smooth import Differentiable
 from deltaig.models.inputs import Inputs
 from deltaig.models.model import Model, Translation
 from deltaig.models.read import read_model
-from deltaig.models.smooth_forms import Differentiable
 
 ACTIVATIONS = {"tanh": np.tanh, "logistic": lambda sums: 1 / (1 + np.exp(-sums))}
 ORIGIN = np.zeros((1, 2))

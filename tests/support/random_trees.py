@@ -3,9 +3,9 @@
 import numpy as np
 
 from deltaig.models.encoding import Encoding
-from deltaig.models.forms import Trees
+from deltaig.models.forms.links import IDENTITY
+from deltaig.models.forms.trees import Trees
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import IDENTITY
 from deltaig.models.model import Model, Translation
 
 CATEGORY = 0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from deltaig.models.forms import Linear
-from deltaig.models.links import center
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import center
 from deltaig.models.model import ReadOptions
 from deltaig.models.read import read_model
 from deltaig.tables.convert import as_table

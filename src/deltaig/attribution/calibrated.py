@@ -11,7 +11,7 @@ from deltaig.attribution.baseline import Baseline
 from deltaig.attribution.self_check import require_finite
 from deltaig.attribution.tilting import effective_size, tilt_exactly
 from deltaig.errors import InputError, listing
-from deltaig.models.links import center, log_odds
+from deltaig.models.forms.links import center, log_odds
 from deltaig.models.model import Model, ReadOptions
 from deltaig.models.read import read_model
 from deltaig.tables.convert import as_table

@@ -20,9 +20,9 @@ from deltaig.attribution.self_check import check_completeness, relative_toleranc
 from deltaig.attribution.threads import thread_count
 from deltaig.errors import InputError, listing, require_choice
 from deltaig.models.categories import holds_codes
-from deltaig.models.forms import Trees
+from deltaig.models.forms.links import center
+from deltaig.models.forms.trees import Trees
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import center
 from deltaig.models.model import Model, ReadOptions
 from deltaig.models.read import read_model
 from deltaig.tables.convert import as_table

@@ -8,7 +8,7 @@ from deltaig.arrays import Floats
 from deltaig.attribution.loss import Loss
 from deltaig.attribution.route import Credit, Route, Setup, sum_to_columns
 from deltaig.attribution.routes import build_from_predictions
-from deltaig.models.links import center
+from deltaig.models.forms.links import center
 from deltaig.tables.table import Table
 
 # Few enough for a block's moves to stay in the processor's cache until they are multiplied.

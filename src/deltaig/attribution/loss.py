@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from deltaig.arrays import Floats
-from deltaig.models.links import softplus
+from deltaig.models.forms.links import softplus
 
 LossKind = Literal["squared_error", "log_loss"]
 

@@ -7,7 +7,8 @@ from importlib import import_module
 
 from deltaig.attribution.route import Route, Setup, in_blocks
 from deltaig.errors import UnsupportedModelError
-from deltaig.models.forms import Linear, Trees
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.trees import Trees
 
 # A form's class -> the module whose `build(setup)` returns its Integrated Gradients route.
 IG_ROUTES = {

@@ -5,7 +5,8 @@ import numpy as np
 from deltaig.arrays import FLOAT32_EPS, Floats
 from deltaig.attribution.route import Credit, Setup
 from deltaig.errors import InputError, SelfCheckError, listing
-from deltaig.models.forms import Linear, Trees
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.trees import Trees
 from deltaig.tables.table import Table
 
 # Roundings allowed, in units of the library's epsilon times the size of the terms.

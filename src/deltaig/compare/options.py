@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
-from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 from deltaig.attribution.groups import Groups
-from deltaig.errors import InputError, listing, require_choice
+from deltaig.errors import InputError, require_choice, suggestion
 
 # Called with a stage in words, the rows done in it, and its total if that is known.
 Progress: TypeAlias = Callable[[str, int, int | None], None]
@@ -62,9 +61,7 @@ class Options:
     def of(cls, keywords: Mapping[str, Any]) -> "Options":
         known = [field.name for field in fields(cls)]
         for name in keywords.keys() - set(known):
-            near = get_close_matches(name, known, n=1)
-            advice = f"Is {near[0]!r} meant?" if near else f"Choose from {listing(known, 20)}."
-            raise InputError(f"audit has no option {name!r}. {advice}")
+            raise InputError(f"audit has no option {name!r}. {suggestion(name, known)}")
         return cls(**keywords)
 
     def __post_init__(self) -> None:

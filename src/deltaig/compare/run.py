@@ -32,7 +32,7 @@ from deltaig.compare.stream.passes import Local, Passes
 from deltaig.compare.summary import Summary
 from deltaig.compare.verdict import judge
 from deltaig.errors import DeltaigError
-from deltaig.models.forms import Linear
+from deltaig.models.forms.linear import Linear
 from deltaig.models.read import read_model
 from deltaig.tables.table import Table
 

@@ -25,7 +25,7 @@ _STEPPED_CLASSES = (
 
 def estimate_gradients(fitted: Any, model: Model, options: ReadOptions) -> Translation:
     """A model that does not say what its columns are has the sample's."""
-    from deltaig.models.smooth_forms import Opaque
+    from deltaig.models.forms.smooth import Opaque
 
     stepped = next((part for part in _parts(fitted, set()) if _is_stepped(part)), None)
     if stepped is not None:

@@ -12,8 +12,8 @@ from deltaig.arrays import FLOAT64_EPS, Floats, Index
 from deltaig.errors import DeltaigError, InputError, UnsupportedModelError, require_choice
 from deltaig.models.encoding import Encoding
 from deltaig.models.forks import call_fork_safe
+from deltaig.models.forms.links import center
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import center
 from deltaig.tables.table import Table
 
 Task = Literal["regression", "binary", "multiclass"]

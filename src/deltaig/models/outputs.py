@@ -9,8 +9,8 @@ import numpy as np
 
 from deltaig.arrays import FLOAT64_EPS, Floats
 from deltaig.errors import InputError, UnsupportedModelError
+from deltaig.models.forms.links import class_scores
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import class_scores
 from deltaig.models.model import Model, ReadOptions, Task, Translation
 from deltaig.tables.table import Table
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deltaig.arrays import Floats
-from deltaig.errors import InputError, listing
+from deltaig.errors import InputError, listing, repeated
 from deltaig.tables.memory import require_memory
 from deltaig.tables.table import Column, Columns, Table
 
@@ -222,10 +221,10 @@ def _survey(
 
     The others have None for a type. Like frames get the same tuple, which is quick to recognise.
     """
-    repeated = [name for name, count in Counter(map(str, keys)).items() if count > 1]
-    if repeated:
+    twice = repeated(map(str, keys))
+    if twice:
         raise InputError(
-            f"{what} has more than one column named {listing(repeated)}. Rename or drop the copies."
+            f"{what} has more than one column named {listing(twice)}. Rename or drop the copies."
         )
     plain = [at for at, dtype in enumerate(dtypes) if dtype is not None]
     whole = [at for at in plain if dtypes[at].kind in "iu"]

@@ -23,7 +23,7 @@ from deltaig.attribution.smooth import differences
 from deltaig.attribution.smooth.head import gauss_rule
 from deltaig.attribution.smooth.paths import Method, Paths
 from deltaig.errors import InputError
-from deltaig.models.smooth_forms import Opaque
+from deltaig.models.forms.smooth import Opaque
 
 # An odd count puts a node at the middle, where a piece is cut.
 NODES = 15

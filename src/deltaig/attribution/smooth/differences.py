@@ -4,7 +4,7 @@ import numpy as np
 
 from deltaig.arrays import Floats
 from deltaig.attribution.smooth.paths import BATCH_NUMBERS
-from deltaig.models.smooth_forms import Opaque, Pull
+from deltaig.models.forms.smooth import Opaque, Pull
 
 
 def relative_step(precision: float) -> float:

@@ -10,8 +10,8 @@ from scipy.special import expit
 from deltaig.arrays import Floats
 from deltaig.attribution.loss import Loss
 from deltaig.errors import UnsupportedModelError
-from deltaig.models.links import Link
-from deltaig.models.smooth_forms import each_output
+from deltaig.models.forms.links import Link
+from deltaig.models.forms.smooth import each_output
 
 # Over a shorter step a secant loses digits, while three Gauss nodes are right to rounding.
 _SHORT_STEP = 1e-2

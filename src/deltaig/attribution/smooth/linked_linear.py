@@ -10,7 +10,7 @@ import numpy as np
 
 from deltaig.attribution.route import Credit, Route, Setup
 from deltaig.attribution.smooth.paths import BATCH_NUMBERS, Method, Paths, Tiling
-from deltaig.models.smooth_forms import Layer, Network
+from deltaig.models.forms.smooth import Layer, Network
 
 
 def build(setup: Setup) -> Route:

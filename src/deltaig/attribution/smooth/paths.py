@@ -16,7 +16,7 @@ from deltaig.attribution.route import Credit, Setup, sum_to_columns
 from deltaig.attribution.smooth.head import Head, link_slopes
 from deltaig.attribution.threads import map_blocks
 from deltaig.errors import InputError, listing
-from deltaig.models.smooth_forms import Differentiable, Opaque
+from deltaig.models.forms.smooth import Differentiable, Opaque
 from deltaig.tables.table import Table
 
 # Numbers in one working array: enough to hide Python's overhead, few enough to stay in cache.

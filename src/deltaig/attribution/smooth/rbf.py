@@ -16,8 +16,8 @@ from deltaig.attribution.route import Credit
 from deltaig.attribution.smooth import gauss
 from deltaig.attribution.smooth.paths import BATCH_NUMBERS, Method, Paths, Points
 from deltaig.attribution.smooth.rbf_kernel import Ends, mean_kernels
-from deltaig.models.mixing import Mixed, degree_of, pull_back, trace
-from deltaig.models.smooth_forms import KernelMachine
+from deltaig.models.forms.mixing import Mixed, degree_of, pull_back, trace
+from deltaig.models.forms.smooth import KernelMachine
 
 # In kernel widths. Below this the closed form divides rounding by a small length, while six Gauss
 # nodes are right to rounding for any vector near enough to have a kernel above zero.

@@ -10,7 +10,7 @@ from deltaig.attribution import lanes
 from deltaig.attribution.route import Credit
 from deltaig.attribution.smooth.paths import BATCH_NUMBERS, Method, Paths
 from deltaig.attribution.smooth.relu_kernel import Segments, Units, gather_slopes, trace_flips
-from deltaig.models.smooth_forms import Network, stacked_product
+from deltaig.models.forms.smooth import Network, stacked_product
 
 _CACHED_PATHS = 128
 

@@ -8,7 +8,7 @@ from deltaig.attribution.route import Credit, Route, Setup
 from deltaig.attribution.smooth import adaptive, gauss, linked_linear, rbf, relu
 from deltaig.attribution.smooth.head import Head
 from deltaig.attribution.smooth.paths import BATCH_NUMBERS, Method, Tiling
-from deltaig.models.smooth_forms import Differentiable, Network
+from deltaig.models.forms.smooth import Differentiable, Network
 from deltaig.tables.memory import require_memory
 from deltaig.tables.table import Table
 

@@ -12,7 +12,7 @@ from deltaig.arrays import Floats, Index, Mask, Record
 from deltaig.attribution import lanes
 from deltaig.attribution.compiling import inlined, kernel
 from deltaig.models.encoding import Encoding
-from deltaig.models.forms import Trees
+from deltaig.models.forms.trees import Trees
 from deltaig.tables.table import Table
 
 # Where a split stands in its tree. Each distinct column on a branch takes the next `slot`, and

@@ -27,7 +27,7 @@ from deltaig.attribution.trees.crossings import (
 from deltaig.attribution.trees.layout import Ends, Grove, Layout, answer, latest, signed_gap
 from deltaig.attribution.trees.scoring import Scoring, count_scores, make_scoring, score
 from deltaig.attribution.trees.tied_jumps import Game, add_change, list_terms, make_game, share_jump
-from deltaig.models.links import zero_probability_error
+from deltaig.models.forms.links import zero_probability_error
 
 # Sampled orders for a large tie, over the whole baseline, and the least for each of its rows.
 _PERMUTATIONS, _LEAST_PAIRS = 1024, 4

@@ -7,7 +7,7 @@ import numpy as np
 from deltaig.arrays import Floats
 from deltaig.attribution.compiling import inlined
 from deltaig.attribution.loss import Loss
-from deltaig.models.links import Link, LinkKind
+from deltaig.models.forms.links import Link, LinkKind
 
 _LINKS = get_args(LinkKind)
 _EXP, _SIGMOID, _SOFTPLUS, _SIGNED_SQUARE, _LOG_PROBABILITY = map(

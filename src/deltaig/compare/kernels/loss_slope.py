@@ -8,7 +8,7 @@ import numpy as np
 from deltaig.arrays import Floats, Index, Record
 from deltaig.attribution.compiling import inlined, kernel
 from deltaig.attribution.lanes import zeros
-from deltaig.models.links import softplus
+from deltaig.models.forms.links import softplus
 
 _BLOCK = 64
 _CLASS = np.dtype([(name, np.float64, _BLOCK) for name in ("start", "move", "odds", "mean")])

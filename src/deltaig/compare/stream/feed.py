@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any, NamedTuple, Protocol
 
 import narwhals
@@ -14,7 +13,7 @@ import pandas as pd
 from deltaig.arrays import Index
 from deltaig.compare.kernels.hashing import both_keys
 from deltaig.compare.stream.batch import Batch
-from deltaig.errors import InputError, listing
+from deltaig.errors import InputError, suggestion
 from deltaig.tables.convert import as_table
 from deltaig.tables.labels import class_positions, numeric_targets
 from deltaig.tables.sampling import Keys, mix, number_bits, row_keys, text_keys
@@ -138,8 +137,7 @@ def find_column(names: Sequence[str], wanted: Any, option: str) -> int:
         return names.index(str(wanted))
     if np.issubdtype(type(wanted), np.integer) and 0 <= wanted < len(names):
         return int(wanted)
-    near = get_close_matches(str(wanted), names, n=1)
-    advice = f"Is {near[0]!r} meant?" if near else f"Choose from {listing(names)}."
+    advice = suggestion(wanted, names)
     raise InputError(f"{option} names {wanted!r}, but there is no such column. {advice}")
 
 

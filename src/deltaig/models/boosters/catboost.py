@@ -14,10 +14,10 @@ from deltaig.models.boosters.catboost_format import read_contents
 from deltaig.models.boosters.head import Booster, Head, as_model, multi_label_error, unfitted_error
 from deltaig.models.categories import coded_matrix, spell
 from deltaig.models.encoding import Encoding
+from deltaig.models.forms.links import Link
+from deltaig.models.forms.tree_builder import require_sound
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import Link
 from deltaig.models.model import Model, ReadOptions, Translation
-from deltaig.models.tree_builder import require_sound
 from deltaig.tables.table import PerTable, Table
 
 _BINARY_LOSSES = ("Logloss", "CrossEntropy", "Focal")

@@ -10,8 +10,7 @@ import numpy as np
 
 from deltaig.arrays import Floats, Index, Mask
 from deltaig.models.boosters.flatbuffer import Record
-from deltaig.models.forms import Trees
-from deltaig.models.tree_builder import (
+from deltaig.models.forms.tree_builder import (
     Nodes,
     build_trees,
     float32_cuts,
@@ -19,6 +18,7 @@ from deltaig.models.tree_builder import (
     require_sizes,
     require_sound,
 )
+from deltaig.models.forms.trees import Trees
 from deltaig.tables.memory import require_memory
 
 _HEADER_BYTES = 8

@@ -8,9 +8,10 @@ import numpy as np
 
 from deltaig.arrays import FLOAT64_EPS, Floats, Index
 from deltaig.errors import InputError, UnsupportedModelError
-from deltaig.models.forms import Linear, Trees
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import IDENTITY, Link, class_scores, log_odds
+from deltaig.models.forms.trees import Trees
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import IDENTITY, Link, class_scores, log_odds
 from deltaig.models.model import Model, ReadOptions, Scale, Task, Translation
 from deltaig.models.overrides import overrides, refuse_overrides
 from deltaig.tables.labels import class_positions

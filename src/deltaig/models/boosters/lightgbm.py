@@ -14,11 +14,11 @@ from deltaig.models.boosters.lightgbm_labels import Labels
 from deltaig.models.categories import coded_matrix, whole_codes
 from deltaig.models.encoding import Encoding
 from deltaig.models.forks import fork_safe
-from deltaig.models.forms import Trees
+from deltaig.models.forms.links import IDENTITY, Link
+from deltaig.models.forms.tree_builder import float32_cuts
+from deltaig.models.forms.trees import Trees
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import Model, ReadOptions, Translation
-from deltaig.models.tree_builder import float32_cuts
 from deltaig.tables.table import PerTable, Table
 
 # The link from the raw score to what `predict` returns. A custom objective has none.

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from deltaig.arrays import Floats, Index, Mask
-from deltaig.models.forms import Trees
-from deltaig.models.tree_builder import (
+from deltaig.models.forms.tree_builder import (
     CategorySets,
     Nodes,
     build_trees,
     require_sizes,
     require_sound,
 )
+from deltaig.models.forms.trees import Trees
 
 # LightGBM reads any magnitude up to this as 0.
 ZERO = float(np.float32(1e-35))

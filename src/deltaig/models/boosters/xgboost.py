@@ -22,9 +22,10 @@ from deltaig.models.boosters.xgboost_labels import read_labels
 from deltaig.models.categories import Coder, coded_matrix, holds_codes, whole_codes
 from deltaig.models.encoding import Encoding
 from deltaig.models.forks import fork_safe
-from deltaig.models.forms import Linear, Trees
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import IDENTITY
+from deltaig.models.forms.trees import Trees
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import IDENTITY
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.tables.convert import as_table
 from deltaig.tables.table import PerTable, Table

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from deltaig.arrays import Floats, Index
-from deltaig.models.forms import Linear, Trees
-from deltaig.models.links import IDENTITY, Link
-from deltaig.models.tree_builder import (
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import IDENTITY, Link
+from deltaig.models.forms.tree_builder import (
     CategorySets,
     Nodes,
     build_trees,
@@ -17,6 +17,7 @@ from deltaig.models.tree_builder import (
     require_sizes,
     require_sound,
 )
+from deltaig.models.forms.trees import Trees
 
 # The link from the margin to what `predict` returns, for every objective with one value a target.
 LINKS = {

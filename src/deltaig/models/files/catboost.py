@@ -24,8 +24,8 @@ from deltaig.models.boosters.catboost_format import (
     read_contents,
     require_whole,
 )
+from deltaig.models.forms.tree_builder import MOST_FEATURES, require_sound
 from deltaig.models.read import read_model
-from deltaig.models.tree_builder import MOST_FEATURES, require_sound
 from deltaig.tables.convert import as_table
 
 _TRIAL_SECONDS, _TRIAL_BYTES_PER_SECOND = 10, 1e6

@@ -9,7 +9,7 @@ import numpy as np
 from deltaig.errors import InputError
 from deltaig.models.boosters.lightgbm_format import Text, raw_form
 from deltaig.models.forks import fork_safe
-from deltaig.models.tree_builder import require_sound
+from deltaig.models.forms.tree_builder import require_sound
 
 _VERSIONS = ("v2", "v3", "v4")
 _OBJECTIVE = re.compile(r"binary sigmoid:\S+|(?!binary)\w+( sqrt| num_class:\d+| sigmoid:\S+)*")

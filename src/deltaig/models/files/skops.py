@@ -12,7 +12,7 @@ from deltaig.errors import InputError, listing
 from deltaig.models.boosters import ubjson
 from deltaig.models.files import catboost, lightgbm, xgboost
 from deltaig.models.files.held_trees import check_trees_within
-from deltaig.models.tree_builder import require_sound
+from deltaig.models.forms.tree_builder import require_sound
 from deltaig.tables.memory import require_memory
 
 # Beyond what skops trusts itself. Trees are validated once they are loaded.

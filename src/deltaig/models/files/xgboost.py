@@ -15,8 +15,8 @@ from deltaig.models.boosters.xgboost_format import (
     raw_form,
 )
 from deltaig.models.forks import fork_safe
-from deltaig.models.forms import Trees
-from deltaig.models.tree_builder import require_depth, require_sound
+from deltaig.models.forms.tree_builder import require_depth, require_sound
+from deltaig.models.forms.trees import Trees
 
 # XGBoost recurses down a tree as it predicts, and a far deeper one overflows its stack.
 _MOST_LEVELS = 10_000

@@ -11,10 +11,10 @@ import numpy as np
 from deltaig.arrays import Floats
 from deltaig.errors import DeltaigError, InputError, UnsupportedModelError
 from deltaig.models.encoding import Encoding
+from deltaig.models.forms.smooth import Differentiable, Network
 from deltaig.models.frameworks.dense_stack import DenseStack, NotAStackError
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.outputs import model_of_outputs, output_scores
-from deltaig.models.smooth_forms import Differentiable, Network
 from deltaig.tables.table import Table
 
 # What float32 products are rounded to on NVIDIA GPUs, where a framework allows it.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from deltaig.arrays import Floats
-from deltaig.models.smooth_forms import Layer, Network
+from deltaig.models.forms.smooth import Layer, Network
 
 
 class NotAStackError(Exception):

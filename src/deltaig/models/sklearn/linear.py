@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from deltaig.models.encoding import Encoding
-from deltaig.models.forms import Linear
-from deltaig.models.links import IDENTITY, Link
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import IDENTITY, Link
 from deltaig.models.model import ReadOptions, Translation
 from deltaig.models.sklearn.lineage import is_a
 

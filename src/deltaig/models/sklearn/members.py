@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from deltaig.errors import DeltaigError
-from deltaig.models.forms import Linear, Trees
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import IDENTITY, Link
+from deltaig.models.forms.tree_builder import join
+from deltaig.models.forms.trees import Trees
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import Model, ReadOptions, Translation
 from deltaig.models.read import read_model
 from deltaig.models.sklearn.intake import Intake, vocabularies_of
 from deltaig.models.sklearn.lineage import is_a, is_stock
 from deltaig.models.sklearn.wrappers import unwrap
-from deltaig.models.tree_builder import join
 
 _UNLIKE_MEMBERS = ("_BaseVoting", "_BaseStacking")
 _ONE_PER_OUTPUT = ("MultiOutputRegressor", "OneVsRestClassifier")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deltaig.arrays import Floats, Index
-from deltaig.models.links import class_scores, log_odds
+from deltaig.models.forms.links import class_scores, log_odds
 from deltaig.models.model import Model, ReadOptions, Scale
 from deltaig.models.overrides import overrides
 from deltaig.models.read import read_model

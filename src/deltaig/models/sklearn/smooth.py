@@ -12,10 +12,10 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from deltaig.arrays import Floats
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.encoding import Encoding
-from deltaig.models.forms import Linear
-from deltaig.models.links import IDENTITY, Link
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import IDENTITY, Link
+from deltaig.models.forms.smooth import KernelMachine, Layer, Network
 from deltaig.models.model import ReadOptions, Translation
-from deltaig.models.smooth_forms import KernelMachine, Layer, Network
 from deltaig.tables.memory import require_memory
 
 

@@ -13,12 +13,12 @@ from sklearn.tree import BaseDecisionTree
 from deltaig.arrays import Floats, Index
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.encoding import Encoding
-from deltaig.models.forms import Trees
-from deltaig.models.links import Link
+from deltaig.models.forms.links import Link
+from deltaig.models.forms.tree_builder import Nodes, build_trees, float32_cuts, require_sound
+from deltaig.models.forms.trees import Trees
 from deltaig.models.model import ReadOptions, Translation
 from deltaig.models.overrides import refuse_overrides
 from deltaig.models.sklearn import trees_histogram
-from deltaig.models.tree_builder import Nodes, build_trees, float32_cuts, require_sound
 
 _FORESTS = (
     ensemble.RandomForestClassifier,

@@ -11,11 +11,11 @@ from deltaig.arrays import Floats, Index
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.categories import coded_matrix
 from deltaig.models.encoding import Encoding
-from deltaig.models.forms import Trees
+from deltaig.models.forms.links import IDENTITY, Link
+from deltaig.models.forms.tree_builder import CategorySets, Nodes, build_trees, require_sound
+from deltaig.models.forms.trees import Trees
 from deltaig.models.inputs import Inputs
-from deltaig.models.links import IDENTITY, Link
 from deltaig.models.model import Translation
-from deltaig.models.tree_builder import CategorySets, Nodes, build_trees, require_sound
 from deltaig.tables.table import PerTable, Table
 
 _LINKS = {

@@ -7,7 +7,7 @@ import numpy as np
 from deltaig.arrays import Floats, Index, Mask
 from deltaig.errors import UnsupportedModelError
 from deltaig.models.encoding import Encoding
-from deltaig.models.forms import Trees
+from deltaig.models.forms.trees import Trees
 from deltaig.models.model import Model, Translation
 from deltaig.models.sklearn.pipelines.flow import Flow
 from deltaig.models.sklearn.pipelines.front import Front
@@ -43,7 +43,7 @@ def compose(front: Front, final: Model) -> Translation:
             "attribute_after to credit its outputs."
         )
 
-    from deltaig.models.mixing import prepend
+    from deltaig.models.forms.mixing import prepend
 
     encoding = Encoding(sources, switches, lambda table: front.intake.run(flow.encode, table))
     return Translation(encoding, prepend(flow.mixing.stages, form))

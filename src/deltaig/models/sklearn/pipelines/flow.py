@@ -35,7 +35,7 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class Mixing:
-    """The steps from the first that mixes columns on, as stages of `models.mixing`.
+    """The steps from the first that mixes columns on, as stages of `models.forms.mixing`.
 
     encode: from the pipeline's input to the matrix that enters the first stage.
     step: the first such step's name, for messages.

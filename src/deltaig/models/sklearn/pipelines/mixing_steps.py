@@ -1,10 +1,10 @@
-"""scikit-learn's transformers as the stages of `models.mixing`."""
+"""scikit-learn's transformers as the stages of `models.forms.mixing`."""
 
 from typing import Any
 
 import numpy as np
 
-from deltaig.models.mixing import Affine, Polynomial, Stage
+from deltaig.models.forms.mixing import Affine, Polynomial, Stage
 from deltaig.models.sklearn.lineage import is_a
 
 

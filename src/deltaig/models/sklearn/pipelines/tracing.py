@@ -138,7 +138,7 @@ def _weighted(flow: Flow, weight: Any) -> Flow:
         return flow.reach(data) * weight
 
     if flow.mixing is not None:
-        from deltaig.models.mixing import Affine
+        from deltaig.models.forms.mixing import Affine
 
         scaling = Affine.scaling(np.full(flow.width, weight), np.zeros(flow.width))
         return replace(flow.staged(scaling, flow.mixing.step), reach=reach)
@@ -148,7 +148,7 @@ def _weighted(flow: Flow, weight: Any) -> Flow:
 
 
 def _side_by_side(ends: Sequence[tuple[Index, Flow]], count: int) -> Any:
-    from deltaig.models.mixing import Branch, SideBySide
+    from deltaig.models.forms.mixing import Branch, SideBySide
 
     branches = [Branch(at, end.mixing.stages if end.mixing else ()) for at, end in ends]
     return SideBySide(branches, count)

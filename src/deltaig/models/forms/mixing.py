@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from deltaig.arrays import Floats, Index
-from deltaig.models.forms import Linear
-from deltaig.models.links import Link
-from deltaig.models.smooth_forms import Network, Opaque, Pull, sensitivity
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import Link
+from deltaig.models.forms.smooth import Network, Opaque, Pull, sensitivity
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import expit
 
 from deltaig.arrays import Floats
-from deltaig.models.forms import Linear
-from deltaig.models.links import IDENTITY, Link
+from deltaig.models.forms.linear import Linear
+from deltaig.models.forms.links import IDENTITY, Link
 
 # From k mixtures of the outputs at each point, (points, k, outputs), to the gradient of each
 # mixture, (points, k, features).

@@ -1,4 +1,4 @@
-"""The linear and tree forms. Readers settle a library's habits here, so kernels know none."""
+"""The form of a tree ensemble."""
 
 from dataclasses import dataclass
 
@@ -6,21 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deltaig.arrays import Floats, Index, Mask
-from deltaig.models.links import IDENTITY, Link
-
-
-@dataclass(frozen=True, eq=False)
-class Linear:
-    """`link(features @ weights + intercept)`, with `weights` of shape (features, outputs).
-
-    `cancellation` is how many times larger the terms are that the library adds up, where it does
-    not predict from the weights themselves.
-    """
-
-    weights: Floats
-    intercept: Floats
-    link: Link = IDENTITY
-    cancellation: float = 1.0
+from deltaig.models.forms.links import IDENTITY, Link
 
 
 @dataclass(frozen=True, eq=False)

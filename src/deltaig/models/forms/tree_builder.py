@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from deltaig.arrays import Floats, Index, Mask
 from deltaig.errors import InputError
-from deltaig.models.forms import Trees
+from deltaig.models.forms.trees import Trees
 from deltaig.tables.memory import require_memory
 
 MOST_FEATURES = 5_000_000

@@ -1,0 +1,1 @@
+"""What readers turn models into. A library's habits are settled by then, so kernels know none."""
