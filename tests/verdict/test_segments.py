@@ -42,6 +42,14 @@ def test_a_planted_segment_is_found_as_it_was_written(rule, where):
     assert not result.segments.above_noise.any()
 
 
+def test_rounding_outside_a_segment_reads_as_zero():
+    X, _ = book()
+    truth, step = 0.1 + 0.3 * (X.income > 50), 3.0 * (X.age >= 60)
+    a, b = (fit(X, y, DecisionTreeRegressor(max_depth=2)) for y in (truth, truth + step))
+    y = truth + np.random.default_rng(0).normal(0, 0.5, len(X))
+    assert "against 0.00 in the other rows" in dig.audit(a, b, X, y).findings[0].text
+
+
 def test_two_segments_are_both_found_once():
     X, _ = book()
     result = step_update(X, (X.age >= 60) | (X.debt < 3))()

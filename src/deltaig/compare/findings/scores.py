@@ -170,7 +170,7 @@ def _harmed(case: Case, found: Found) -> Ranked:
     rate, rest = segment.rate or 0.0, segment.rate_rest or 0.0
     text = (
         f"B does worse where {_where(found)}: {case.loss_name} rises by {number(rate)} there, "
-        f"against {signed(rest)} in the other rows"
+        f"against {signed(rest, like=rate)} in the other rows"
     )
     return _segment_finding(case, found, "harmed_segment", text)
 
@@ -182,7 +182,7 @@ def _changed(case: Case, found: Found) -> Ranked:
     if segment.kind == "flips":
         text += f"{percent(rate)} of decisions flip there, against {percent(rest)} elsewhere"
     else:
-        text += f"scores move by {case.scored(rate)} there, against {number(rest)} elsewhere"
+        text += f"scores move by {case.scored(rate)} there, against {number(rest, like=rate)} elsewhere"
     return _segment_finding(case, found, "changed_segment", text)
 
 
