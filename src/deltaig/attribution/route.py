@@ -94,8 +94,9 @@ def sum_to_columns(values: Floats, sources: Index, count: int) -> Floats:
     """Add (rows, features, outputs) credit into the `count` columns that the features came from."""
     if counts_to(sources, count):
         return values
-    summed = np.zeros((len(values), count, values.shape[2]))
-    order = np.argsort(sources, kind="stable")
-    columns, starts = np.unique(sources[order], return_index=True)
-    summed[:, columns] = np.add.reduceat(values[:, order], starts, axis=1)
-    return summed
+    from scipy.sparse import csc_array
+
+    rows, features, outputs = values.shape
+    adder = csc_array((np.ones(features), sources, np.arange(features + 1)), (count, features))
+    summed = adder @ values.transpose(1, 2, 0).reshape(features, outputs * rows)
+    return summed.reshape(count, outputs, rows).transpose(2, 0, 1)
