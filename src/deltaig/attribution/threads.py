@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from deltaig.errors import InputError
@@ -35,6 +36,13 @@ def map_blocks(work: Callable[[slice], T], rows: int, block: int, n_jobs: int) -
         return list(pool.map(work, blocks))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def meanwhile(task: Callable[[], T], n_jobs: int) -> Iterator[Callable[[], T]]:
+    """Run a task beside the block if there is a thread to spare. Gives a call for its result."""
+    with ThreadPoolExecutor(1) as pool:
+        yield task if n_jobs == 1 else pool.submit(task).result
 
 
 def run_ahead(tasks: Iterable[Callable[[], T]], n_jobs: int) -> Iterator[T]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from deltaig.attribution.explanation import Explanation
+from deltaig.attribution.threads import meanwhile
 from deltaig.compare.contender import naming
 from deltaig.compare.evidence import Evidence
 from deltaig.compare.options import Options, Progress
@@ -92,7 +93,8 @@ def run_audit(models: Sequence[Any], X: Any, y: Any, options: Options, venue: Ve
 
     samples = finish_samples(plan.step, outcome)
     origin = Origin(options, venue.files or [None] * 3, feed.targets)
-    summary = _conclude(plan, outcome, samples, origin, venue.progress or (lambda *_: None))
+    with meanwhile(lambda: _kept_rows(outcome, feed), plan.step.threads) as kept_rows:
+        summary = _conclude(plan, outcome, samples, origin, venue.progress or (lambda *_: None))
     evidence, lines = samples["evidence"], Ledger(outcome.pages).lines()
     shown = evidence.take(
         slice(rows_within(_EXCERPT_CELLS, evidence.a.values[0].size, _EXCERPT_ROWS))
@@ -103,7 +105,7 @@ def run_audit(models: Sequence[Any], X: Any, y: Any, options: Options, venue: Ve
         sample=_excerpt(shown, plan, summary.provenance),
         most_changed=_excerpt(samples["most_changed"], plan, summary.provenance),
         baseline=plan.reference.baseline,
-        explained=_everything(outcome, feed, plan, summary.provenance),
+        explained=_everything(kept_rows(), plan, summary.provenance),
         row_store=pa.concat_tables(lines) if folder is None else stored_lines(lines, folder),
     )
 
@@ -197,12 +199,17 @@ def _excerpt(rows: Batch, plan: Plan, facts: Provenance) -> Excerpt:
     return Excerpt(a, b, spelled(lines).to_pandas())
 
 
-def _everything(outcome: Outcome, feed: Feed, plan: Plan, facts: Provenance) -> Explained | None:
+def _kept_rows(outcome: Outcome, feed: Feed) -> Table | None:
     if not outcome.tables:
         return None
     # The copy that joining makes also keeps the result from following the caller's array.
     table = join_tables(outcome.tables)
-    table = replace(table, index=None if feed.table is None else feed.table.index)
+    return replace(table, index=None if feed.table is None else feed.table.index)
+
+
+def _everything(table: Table | None, plan: Plan, facts: Provenance) -> Explained | None:
+    if table is None:
+        return None
     return Explained(*(_explanation(kept.side, table, plan, facts) for kept in plan.step.kept))
 
 

@@ -87,16 +87,16 @@ def _ranks_in_range(
     """
     inside, low_hits, low_rows = [], 0, 0
     for labels, values in batches:
-        marked = (values + (labels == positive))[labels >= 0]
+        marked = (values + (labels == positive)).compress(labels >= 0)
         low_hits += int(np.count_nonzero(marked == low + 1))
         low_rows += int(np.count_nonzero((marked >= low) & (marked <= low + 1)))
-        inside.append(marked[(marked > low + 1) & (marked < high)])
+        inside.append(marked.compress((marked > low + 1) & (marked < high)))
     marked = np.concatenate(inside)
     inside.clear()
     marked.sort()
     hits = np.flatnonzero((marked.astype(np.uint8) & 1).view(bool))
     # Positives sort after the negatives that they tie with, and have beaten only half of those.
-    turns = hits[(hits > 0) & (marked[hits - 1] == marked[hits] - 1)]
+    turns = hits.compress((hits > 0) & (marked[hits - 1] == marked[hits] - 1))
     beaten = turns - marked.searchsorted(marked[turns] - 1)
     tied = marked.searchsorted(marked[turns], "right") - turns
     ranks = hits.sum() + (len(hits) - beaten @ tied) / 2 + (low_hits / 2 + len(hits)) * low_rows
