@@ -182,7 +182,8 @@ def _changed(case: Case, found: Found) -> Ranked:
     if segment.kind == "flips":
         text += f"{percent(rate)} of decisions flip there, against {percent(rest)} elsewhere"
     else:
-        text += f"scores move by {case.scored(rate)} there, against {number(rest, like=rate)} elsewhere"
+        there, elsewhere = case.scored(rate), number(rest, like=rate)
+        text += f"scores move by {there} there, against {elsewhere} elsewhere"
     return _segment_finding(case, found, "changed_segment", text)
 
 
