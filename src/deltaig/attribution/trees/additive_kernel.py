@@ -25,7 +25,7 @@ from deltaig.attribution.lanes import (
     where,
 )
 from deltaig.attribution.trees.cuts import cut_stays, measure_gaps
-from deltaig.attribution.trees.frames import BLOCK, ROWS, SLIDES, Starts, Work
+from deltaig.attribution.trees.frames import ROWS, SLIDES, Starts, Work, bounds_of
 from deltaig.attribution.trees.layout import Ends, Grove, answer, below
 from deltaig.attribution.trees.leaf_credit import credit_leaf, hand_over
 
@@ -104,7 +104,7 @@ def _credit_tree(grove: Grove, node: int, starts: Starts, shares: Floats, work: 
         crossing = _find_crossings(split, starts.goes_left[np.uintp(node)], work)
         # Planes go by depth, so that those a frame does not write are never written.
         planes, motion = (
-            min(split.frame // 2 // NARROW + 1, work.sets.shape[1]),
+            min(split.frame // 2 // NARROW + 1, len(work.sums)),
             work.motions[split.column],
         )
         # With constants for the usual cases, the compiler drops the work they do not need.
@@ -167,12 +167,11 @@ def _fill_children(split: Record, work: Work) -> bool:
         far_lasting = lasting & load(bench.before_close, row)
         ties = ties | near & (near_lasting ^ every) | far & (far_lasting ^ every)
         opening, close = load(frame.opening, row), load(frame.close, row)
-        new_opening = splat(below(split) * BLOCK) + load(bench.offsets, row)
-        new_close = where(whole, close, new_opening + splat(BLOCK))
+        new = splat(bounds_of(split)) + load(bench.offsets, row)
         _deal(near, far, is_right, left.alive, right.alive, row)
         _deal(near_lasting, far_lasting, is_right, left.lasting, right.lasting, row)
-        _deal(opening, new_opening, is_right, left.opening, right.opening, row)
-        _deal(new_close, close, is_right, left.close, right.close, row)
+        _deal(opening, new, is_right, left.opening, right.opening, row)
+        _deal(where(whole, close, new), close, is_right, left.close, right.close, row)
         lefts |= _rows_in(where(is_right, far, near), row)
         rights |= _rows_in(where(is_right, near, far), row)
     left.rows[0], right.rows[0] = lefts, rights

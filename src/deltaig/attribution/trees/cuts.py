@@ -23,16 +23,18 @@ from deltaig.attribution.lanes import (
 )
 from deltaig.attribution.packed_lanes import compare
 from deltaig.attribution.trees.frames import (
-    BLOCK,
+    CLOSES,
     MIDPOINT,
     NEVER,
+    OPENS,
     SLIDES,
     SWITCHES,
     VARIES,
     Work,
+    bounds_of,
     set_at,
 )
-from deltaig.attribution.trees.layout import below, signed_gap
+from deltaig.attribution.trees.layout import signed_gap
 from deltaig.attribution.trees.leaf_credit import hand_over
 
 
@@ -74,33 +76,33 @@ def _unit(origin: float, starts: Floats) -> float:
 def cut_stays(
     split: Record, crossing: int, motion: int, planes: int, width: int, work: Work
 ) -> None:
-    """Write, for the rows in `crossing`, the far child's opening and the near child's close."""
+    """Write, for the rows in `crossing`, the bound that closes the near child and opens the far."""
     frame, bench = work.frames[split.frame], work.bench[0]
     # The compiler cannot tell that the loop leaves these alone.
     place, whole_place, column = split.place, split.whole_place, split.column
-    slot, repeated, bounds = split.slot, split.repeated, below(split) * BLOCK
+    slot, repeated, bounds = split.slot, split.repeated, bounds_of(split)
     goes_on = max(split.children[0], split.children[1]) >= 0
     none, zero, bit = splat(np.uint8(0)), splat(np.int8(0)), splat(np.uint8(1 << (slot & 7)))
     while crossing:
         row = lowest_bit(crossing)
         crossing &= crossing - 1
-        opening, close = get(frame.opening, row), get(frame.close, row)
-        new_opening, new_close = bounds + row * WIDE, bounds + row * WIDE + BLOCK
+        opening, close, new = get(frame.opening, row), get(frame.close, row), bounds + row * WIDE
         position = _locate(place, whole_place, motion, column * work.gaps.shape[1] + row, work)
         position = where(from_bits(get(bench.crosses, row)), position, splat(np.int32(NEVER)))
         first, last = load(work.positions, opening), load(work.positions, close)
         if goes_on:
-            store(work.positions, new_opening, where(position > first, position, first))
-            store(work.positions, new_close, where(last > position, position, last))
+            # Beyond either bound only one child is entered, so one clipped position serves both.
+            clipped = where(position > first, position, first)
+            store(work.positions, new, where(last > clipped, clipped, last))
         before, after = compare(position, first), compare(last, position)
         too_early, after_opening = to_bits(zero > before), to_bits(before > zero)
         too_late, before_close = to_bits(zero > after), to_bits(after > zero)
         for plane in range(planes):
             own = bit if planes == 1 or plane == slot >> 3 else none
-            openers = load(work.sets, set_at(opening, plane, work))
-            closers = load(work.sets, set_at(close, plane, work))
-            store(work.sets, set_at(new_opening, plane, work), _join(openers, own, before))
-            store(work.sets, set_at(new_close, plane, work), _join(closers, own, after))
+            openers = load(work.sets, set_at(opening, OPENS, plane, work))
+            closers = load(work.sets, set_at(close, CLOSES, plane, work))
+            store(work.sets, set_at(new, OPENS, plane, work), _join(openers, own, before))
+            store(work.sets, set_at(new, CLOSES, plane, work), _join(closers, own, after))
             if repeated:
                 # No order of tied columns enters a node that one column opens and closes at once.
                 too_early |= ~(after_opening | to_bits(openers & own == none))

@@ -1,8 +1,9 @@
 """The memory of the additive kernel, which takes `ROWS` rows against `WIDE` baseline rows at once.
 
 A row has a *lane* for each baseline row, and a *mask* is an integer with a bit for each lane, or
-for each row. A *bound* is one end of a row's stay in a node: in each lane a position, and the set
-of columns that tie for it. A set has a bit for each slot on the branch, in *planes* of one byte.
+for each row. A *bound* is where a split cuts a row's stay in a node: in each lane a position, and
+the sets of columns that tie there to open the next stay and to close the last. A set has a bit for
+each slot on the branch, in *planes* of one byte.
 
 What has a fixed size is in records, so that hot loops need few pointers.
 """
@@ -11,19 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deltaig.arrays import Floats, Index
+from deltaig.arrays import Floats, Index, Record
 from deltaig.attribution import lanes
 from deltaig.attribution.compiling import inlined, kernel
 from deltaig.attribution.lanes import NARROW, WIDE
-from deltaig.attribution.trees.layout import Ends, Grove, Layout, answer
+from deltaig.attribution.trees.layout import Ends, Grove, Layout, answer, below
 
 ROWS = 32
-# The lanes of all rows. A split writes the bounds of its two children's frames, a block each.
+# The lanes of all rows. The bounds of the split in hand at each depth fill one block.
 BLOCK = ROWS * WIDE
 # Positions are compared as the bits of their float32.
 BEFORE_PATH, MIDPOINT, AFTER_PATH, NEVER = -1, 0x3F000000, 0x40000000, 0x40000001
 # How a column moves along a batch's paths.
 SLIDES, SWITCHES, VARIES = range(3)
+OPENS, CLOSES = range(2)
 # Added to this, a number from -1 to 1 has a fixed exponent, and so can be summed as an integer.
 BIAS = 3.0
 
@@ -101,32 +103,38 @@ def make_starts(grove: Grove, ends: Ends, weights: Floats) -> Starts:
 def make_work(layout: Layout, groves: list[Grove], rows: int) -> Work:
     columns = max(len(grove.columns) for grove in groves)
     questions = max(len(grove.questions.kind) for grove in groves)
-    planes, frames = -(-layout.most_columns // NARROW), 2 * layout.depth + 2
+    planes, levels = -(-layout.most_columns // NARROW), layout.depth + 1
     rows, width = min(-(-rows // NARROW) * NARROW, ROWS), groves[0].leaves.shape[1]
     work = Work(
         answers=lanes.zeros((questions, rows), np.int64),
         motions=np.empty(columns, np.int64),
         origins=np.empty((columns, rows, 2)),
         gaps=lanes.zeros((columns, rows, WIDE), np.float32),
-        frames=lanes.zeros((frames,), _FRAME),
-        positions=lanes.zeros((frames, BLOCK), np.int32),
-        sets=lanes.zeros((frames * ROWS, planes, WIDE), np.uint8),
+        frames=lanes.zeros((2 * levels,), _FRAME),
+        positions=lanes.zeros((levels, BLOCK), np.int32),
+        sets=lanes.zeros((levels * ROWS, 2 * planes, WIDE), np.uint8),
         bench=lanes.zeros((1,), _BENCH),
         owners=np.zeros((planes * NARROW, ROWS), np.uint32),
         sums=lanes.zeros((planes, width, ROWS, NARROW), np.float64),
         credit=np.zeros((columns, width, ROWS)),
     )
-    work.positions[0, :WIDE], work.positions[1, :WIDE] = BEFORE_PATH, AFTER_PATH
-    work.frames["lasting"][0], work.frames["close"][0] = -1, BLOCK
+    work.positions[0, :WIDE], work.positions[0, WIDE:] = BEFORE_PATH, AFTER_PATH
+    work.frames["lasting"][0], work.frames["close"][0] = -1, WIDE
     bench = work.bench
     bench["offsets"], bench["bias"], bench["bits"] = np.arange(0, BLOCK, WIDE), BIAS, _BITS
     return work
 
 
 @inlined
-def set_at(bound: int, plane: int, work: Work) -> int:
-    """Where in `work.sets` a plane of a bound starts."""
-    return bound * work.sets.shape[1] + plane * WIDE
+def bounds_of(split: Record) -> int:
+    """Where a split's bounds start. The first block holds the ends of the path."""
+    return below(split) // 2 * BLOCK
+
+
+@inlined
+def set_at(bound: int, role: int, plane: int, work: Work) -> int:
+    """Where in `work.sets` a plane starts, of the set that `OPENS` or `CLOSES` at a bound."""
+    return bound * work.sets.shape[1] + (2 * plane + role) * WIDE
 
 
 @kernel

@@ -23,7 +23,7 @@ from deltaig.attribution.lanes import (
     to_bits,
 )
 from deltaig.attribution.packed_lanes import append_lanes
-from deltaig.attribution.trees.frames import BIAS, BLOCK, ROWS, Work, set_at
+from deltaig.attribution.trees.frames import BIAS, BLOCK, CLOSES, OPENS, ROWS, Work, set_at
 
 _BIAS_BITS = int(np.float64(BIAS).view(np.int64))
 
@@ -91,8 +91,8 @@ def _list_arrivals(
     while visitors:
         row = lowest_bit(visitors)
         visitors &= visitors - 1
-        openers = load(work.sets, set_at(get(frame.opening, row), plane, work))
-        closers = load(work.sets, set_at(get(frame.close, row), plane, work))
+        openers = load(work.sets, set_at(get(frame.opening, row), OPENS, plane, work))
+        closers = load(work.sets, set_at(get(frame.close, row), CLOSES, plane, work))
         lanes = get(frame.alive, row)
         if planes > 1:
             lanes &= ~to_bits(openers | closers == splat(np.uint8(0)))
@@ -123,8 +123,8 @@ def _add_up(
         if tied:
             opens, closes = count_bits(opened), count_bits(closed)
             if planes > 1:
-                opens = _count_set(get(frame.opening, row), lane, planes, work)
-                closes = _count_set(get(frame.close, row), lane, planes, work)
+                opens = _count_set(get(frame.opening, row), OPENS, lane, planes, work)
+                closes = _count_set(get(frame.close, row), CLOSES, lane, planes, work)
             entry = 4 * (opens * len(shares) + closes) + 2 * (get(frame.lasting, row) >> lane & 1)
             share = splat(get(shares, entry)) * openers + splat(get(shares, entry + 1)) * closers
         total = total + as_integers(share * splat(get(bench.weights, lane)) + bias)
@@ -132,10 +132,10 @@ def _add_up(
 
 
 @inlined
-def _count_set(bound: int, lane: int, planes: int, work: Work) -> int:
+def _count_set(bound: int, role: int, lane: int, planes: int, work: Work) -> int:
     count = 0
     for plane in range(planes):
-        count += count_bits(get(work.sets, set_at(bound, plane, work) + lane))
+        count += count_bits(get(work.sets, set_at(bound, role, plane, work) + lane))
     return count
 
 
