@@ -1,5 +1,6 @@
 """Pipelines are credited to the user's own columns."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -288,7 +289,8 @@ def test_recursive_elimination_is_a_selector_and_its_model():
 def test_recursive_elimination_in_front_of_trees(name, rows):
     model = RFE(TREES[name], n_features_to_select=2).fit(rows, y)
     explanation = dig.Explainer(model, rows[:3])(rows)
-    np.testing.assert_allclose(explanation.scores, model.predict(rows), rtol=1e-6)
+    with warnings.catch_warnings(action="ignore"):  # LightGBM 4.6 warns of names that it made up.
+        np.testing.assert_allclose(explanation.scores, model.predict(rows), rtol=1e-6)
     np.testing.assert_array_equal(explanation.values.any(axis=0), model.support_)
 
 
