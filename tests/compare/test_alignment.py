@@ -230,3 +230,13 @@ def test_auc_tells_confident_rows_apart_as_scikit_learn_does():
     b.coef_ = a.coef_ * 12
     expected = roc_auc_score(y, b.predict_proba(X), multi_class="ovr")
     assert dig.audit(a, b, X, y).metrics["auc_b"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_text_labels_for_one_logit_are_told_how_to_be_read():
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    y = np.where(X[:, 0] > 0, "yes", "no")
+    models = (lambda rows: rows[:, 0], lambda rows: -rows[:, 0])
+    with pytest.raises(dig.InputError, match=r'output_kind="classification", and classes='):
+        dig.audit(*models, X, y)
+    result = dig.audit(*models, X, y, output_kind="classification", classes=["no", "yes"])
+    assert (result.metrics["accuracy_a"], result.metrics["accuracy_b"]) == (1, 0)

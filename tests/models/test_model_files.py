@@ -22,6 +22,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from support import damage
 from support.tree_data import numbers, people
 
+import deltaig as dig
 from deltaig.errors import DeltaigError, InputError
 from deltaig.models.boosters.catboost_format import check_statistics, read_contents
 from deltaig.models.files import load_model
@@ -259,6 +260,30 @@ def test_a_missing_library_gets_an_install_hint(tmp_path, saved, monkeypatch, li
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(InputError, match=f"pip install {library}"):
         load_model(tmp_path / "model")
+
+
+def test_a_module_that_may_be_the_users_own_is_not_sought_on_pypi(tmp_path):
+    (tmp_path / "model").write_bytes(b"\x80\x02cmy_own_network\nNetwork\n.")
+    with pytest.raises(InputError, match=r"'my_own_network'.*PYTHONPATH") as refusal:
+        load_model(tmp_path / "model", allow_pickle=True)
+    assert "pip install" not in str(refusal.value)
+
+
+@pytest.mark.frameworks
+def test_an_exported_program_must_take_any_number_of_rows(tmp_path):
+    import torch
+
+    module, rows = torch.nn.Linear(3, 1), torch.arange(12.0).reshape(4, 3)
+
+    def explained(**options):
+        torch.export.save(torch.export.export(module, (rows,), **options), tmp_path / "model.pt2")
+        model = load_model(tmp_path / "model.pt2", allow_pickle=True)
+        return dig.Explainer(model, np.zeros((1, 3)))(rows.numpy()).values
+
+    with pytest.raises(dig.UnsupportedModelError, match=r"exactly 4 rows.*dynamic_shapes"):
+        explained()
+    values = explained(dynamic_shapes=[{0: torch.export.Dim("rows")}])
+    np.testing.assert_allclose(values, (rows * module.weight).detach(), rtol=1e-5)
 
 
 @pytest.mark.frameworks

@@ -8,6 +8,11 @@ import numpy as np
 from deltaig.arrays import Floats, Index
 from deltaig.errors import InputError, listing
 
+IF_CLASSIFIER = (
+    'For a network or a function that returns one logit, pass output_kind="classification", and '
+    "classes= (--class) with the labels that 0 and 1 stand for."
+)
+
 
 def class_positions(labels: Any, classes: Sequence[Any], rows: int) -> Index:
     """Each label's position in `classes`, or -1 where there is no label.
@@ -43,7 +48,9 @@ def numeric_targets(targets: Any, outputs: int, rows: int) -> Floats:
     try:
         numbers = np.where(pd.isna(matrix), np.nan, matrix).astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"A regression's targets must be numbers: {error}.") from None
+        raise InputError(
+            f"A regression's targets must be numbers: {error}. {IF_CLASSIFIER}"
+        ) from None
     if np.isinf(numbers).any():
         raise InputError("The targets include an infinity. Correct it, or leave it blank.")
     return numbers

@@ -18,7 +18,7 @@ _LIGHTGBM = re.compile(rb"tree\r?\n")
 _PICKLE = re.compile(
     rb"\x80[\x02-\x05]|x[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\]\0\0|\x04\"M\x18"
 )
-_PACKAGES = {"sklearn": "scikit-learn"}
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "torch", "keras", "tensorflow")
 _FORMATS = (
     "Save it with save_model (XGBoost .json or .ubj, LightGBM .txt, CatBoost .cbm or .json), "
     "skops.io.dump, Keras's save, torch.save or joblib.dump."
@@ -36,10 +36,15 @@ def load_model(path: str | os.PathLike[str], allow_pickle: bool = False) -> Any:
     except DeltaigError as error:
         raise type(error)(f"{path}: {error}") from None
     except ModuleNotFoundError as error:
-        package = (error.name or "").partition(".")[0]
+        # Any other name may be the user's own, and a stranger's on PyPI.
+        advice = (
+            f"Install it: pip install {error.name}"
+            if error.name in _LIBRARIES
+            else "If it is your own code, add its folder to PYTHONPATH. Otherwise install the "
+            "library, in the version that the model was saved with."
+        )
         raise InputError(
-            f"{path} needs the module {error.name!r}, which is not installed. Install what it was "
-            f"saved with; for a public library: pip install {_PACKAGES.get(package, package)}"
+            f"{path} needs the module {error.name!r}, which cannot be imported. {advice}"
         ) from None
     except PermissionError:
         raise InputError(f"{path} may not be read. Check its permissions.") from None

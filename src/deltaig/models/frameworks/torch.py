@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from deltaig.errors import UnsupportedModelError
 from deltaig.models.frameworks.autodiff import (
     TF32_EPS,
     Gradient,
@@ -20,6 +21,7 @@ from deltaig.models.frameworks.dense_stack import DenseStack
 from deltaig.models.frameworks.torch_mode import evaluating
 from deltaig.models.frameworks.torch_stack import record_stack
 from deltaig.models.model import Model, ReadOptions
+from deltaig.text import count
 
 # Backward nodes that only move or cast numbers.
 _RESHAPING = (
@@ -35,6 +37,7 @@ def read(model: Any, options: ReadOptions) -> Model:
         return black_box.read(model, options)
     # A compiled module would compile again for every batch size.
     module = getattr(model, "_orig_mod", model)
+    _refuse_fixed_batch(module)
     weights = _first_weights(module)
     declared = None if weights is None else str(weights.dtype).removeprefix("torch.")
     candidates = [
@@ -102,6 +105,18 @@ class TorchFunction:
             inputs = self.tensor(batch)
             inputs.requires_grad_(inputs.is_floating_point())
             return inputs, self.call(inputs.clone())
+
+
+def _refuse_fixed_batch(module: Any) -> None:
+    if not hasattr(module, "range_constraints"):  # Only exported programs have them.
+        return
+    example = next(node for node in module.graph.nodes if node.op == "placeholder").meta["val"]
+    if example.ndim and isinstance(size := example.shape[0], int):
+        raise UnsupportedModelError(
+            f"This program was exported for batches of exactly {count(size, 'row')}, and is "
+            "explained on batches of many sizes. Export it again from two or more rows, with "
+            'dynamic_shapes=[{0: torch.export.Dim("rows")}].'
+        )
 
 
 def _first_weights(module: Any) -> Any:

@@ -10,6 +10,7 @@ from deltaig.tables.files.cells.readers import Identifiers, Numbers, Reader, Ver
 from deltaig.tables.files.cells.tally import Tally
 from deltaig.tables.files.formats.sheet import Sheet
 from deltaig.tables.files.layout import Schema, Slot
+from deltaig.tables.labels import IF_CLASSIFIER
 
 _NEEDED = "which is needed here. Correct the cell, or leave it empty if the value is missing."
 _USUAL = (
@@ -34,7 +35,9 @@ class TypeChoice:
                 self._settled[name] = Category(name, chain(*known), as_numbers=slot.numeric)
             elif name in targets and not slot.is_feature:
                 self._settled[name] = (
-                    Numbers(_NEEDED) if classes is None else Category(name, classes, closed=True)
+                    Numbers(f"{_NEEDED} {IF_CLASSIFIER}")
+                    if classes is None
+                    else Category(name, classes, closed=True)
                 )
             if self._needs_numbers(name):
                 self.tallies[name] = Tally()
