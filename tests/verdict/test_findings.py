@@ -78,6 +78,15 @@ def test_a_modest_new_feature_is_no_leak():
     assert (result.findings[0].code, result.findings[0].feature) == ("reliance_moved", "job")
 
 
+def test_a_dropped_column_is_named_beside_a_far_larger_change():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 4)), columns=[*"pqrs"])
+    a = LinearRegression().fit(X, X.sum(axis=1))
+    b = LinearRegression().fit(X[[*"pqr"]], 9 * X.p + X.q + X.r)
+    moved = [f for f in dig.audit(a, b, X).findings if f.code == "reliance_moved"]
+    assert [finding.feature for finding in moved] == ["p", "s"]
+    assert "no longer uses s: its mean absolute attribution" in moved[1].text
+
+
 def test_the_same_model_is_no_change():
     assert codes(audit(champion()[0])) == codes(audit(champion()[0], 0)) == ["no_change"]
 

@@ -52,6 +52,14 @@ def test_limits_agree_with_what_is_called_above_them():
     }
 
 
+def test_a_group_of_one_column_has_that_columns_limit():
+    groups = {"money": ["income", "debt"], "years": ["age"]}
+    noise = audit(fit(*book(seed=2)), groups=groups).summary.noise
+    assert noise.groups["years"] == noise.features["age"]
+    assert noise.groups["job"] == noise.features["job"]
+    assert noise.groups["money"] not in noise.features.values()
+
+
 def test_one_twin_still_tells_a_gross_fault_from_a_retrain():
     X, y = book()
     assert audit(fit(X.assign(debt=np.nan), y), twins=1).features.above_noise["debt"]

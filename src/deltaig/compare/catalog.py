@@ -155,7 +155,7 @@ METRICS = {
         "Baseline sensitivity", "Relative change of ΔL1 under a second baseline"
     ),
     "score_change": Metric(
-        "Score change",
+        "Absolute score change",
         "Mean absolute change of a row's score",
         "score",
         mean=Mean(lambda pair: pair.abs_delta_score),

@@ -108,7 +108,7 @@ class Case:
 
     @cached_property
     def is_beyond_noise(self) -> bool:
-        """Whether any feature, group, metric or found segment passes its limit."""
+        """Whether any feature, group, metric or found segment exceeds its limit."""
         noise = self.noise
         return noise is not None and bool(
             noise.metrics_above or noise.features_above or noise.groups_above or self.segments

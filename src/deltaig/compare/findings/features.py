@@ -1,6 +1,7 @@
 """Findings about single features: a possible leak, and reliance that has moved."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -13,7 +14,19 @@ from deltaig.text import number, percent
 _MOST_FEATURES = 3
 
 
-def feature_findings(case: Case) -> Iterator[Ranked]:
+def feature_findings(case: Case) -> list[Ranked]:
+    causes = list(_causes(case))
+    # A column that came or went is no echo of another change.
+    named = {item.finding.feature for item in causes}
+    lines = (f for f in case.summary.features if f.status in ("added", "dropped"))
+    others = (line for line in lines if line.feature not in named and _has_moved(case, line))
+    return causes + [
+        _reliance(case, line, np.inf)._replace(tier=Tier.SYMPTOM)
+        for line in islice(others, _MOST_FEATURES)
+    ]
+
+
+def _causes(case: Case) -> Iterator[Ranked]:
     miscoding = find_miscoding(case)
     if miscoding is not None:
         yield _miscoded(case, miscoding)
@@ -138,7 +151,7 @@ def _gains_much(case: Case, line: Feature) -> bool:
 
 def _reliance(case: Case, line: Feature, largest: float) -> Ranked:
     name, a, b = line.feature, line.importance_a, line.importance_b
-    sizes = f"its mean attribution goes from {number(a)} to {case.scored(b)}"
+    sizes = f"its mean absolute attribution goes from {number(a)} to {case.scored(b)}"
     broken, advice = False, ""
     if line.status == "dropped" or b < 0.25 * a:
         verb = "no longer uses" if line.status == "dropped" else "hardly uses"
@@ -164,7 +177,7 @@ def _reliance(case: Case, line: Feature, largest: float) -> Ranked:
     text += "." if limit is None else f", against a noise limit of {number(limit)}."
     change, tier = case.own_change[name], Tier.BY_SIZE
     where = case.segmenter.along(name) if change == largest and b > 0.1 * a > 0 else None
-    text += f" Scores move most where {where}." if where else ""
+    text += f" The change in scores stands out where {where}." if where else ""
     finding = Finding(
         code="reliance_moved",
         severity=severity(_is_beyond_noise(case, line)),

@@ -78,7 +78,7 @@ def _within(case: Case, noise: Noise) -> Ranked:
     limit = case.noise_limit
     text = (
         f"The change is within retraining noise, by {_twins(noise)}. {text}; retraining alone "
-        f"can move scores by up to {number(limit)}. No feature or metric passes its limit."
+        f"can move scores by up to {number(limit)}. No feature or metric exceeds its limit."
     )
     numbers |= {"noise_limit": limit, "twins": noise.twins}
     finding = Finding(code="within_noise", severity="info", text=text, numbers=numbers)
@@ -89,11 +89,14 @@ def _beyond(case: Case, noise: Noise) -> Ranked:
     above = noise.metrics_above
     keys = [*(key for key in _PLAINEST if key in above), *(k for k in above if k not in _PLAINEST)]
     parts = [_against(key, case.metric(key), noise.metrics[key]) for key in keys[:2]]
-    for names, noun in ((noise.features_above, "feature"), (noise.groups_above, "group")):
+    # A column in no group is a group of its own, and need not be named twice.
+    groups = [name for name in noise.groups_above if name not in noise.features_above]
+    for names, noun in ((noise.features_above, "feature"), (groups, "group")):
         if len(names) == 1:
-            parts.append(f"the {noun} {names[0]} passes its limit")
+            parts.append(f"the {noun} {names[0]} exceeds its limit")
         elif names:
-            parts.append(f"{len(names):,} {noun}s pass their limits, led by {names[0]}")
+            first = ", ".join(names[:3]) + ", …" * (len(names) > 3)
+            parts.append(f"{len(names):,} {noun}s exceed their limits ({first})")
     text = f"The change is more than retraining noise, by {_twins(noise)}"
     finding = Finding(
         code="beyond_noise",

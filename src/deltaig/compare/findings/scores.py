@@ -112,7 +112,7 @@ def _shift(case: Case) -> Ranked | None:
     if provenance.task == "binary" and provenance.classes and provenance.anchor is None:
         whose = f" for class {provenance.classes[1]}"
     text = (
-        f"All scores{whose} shifted, by {case.scored(shifts[at], sign=True)} on average: "
+        f"Scores{whose} shifted as a whole, by {case.scored(shifts[at], sign=True)} on average: "
         f"{percent(along)} of rows moved {'up' if shifts[at] > 0 else 'down'}"
     )
     flip_rate = case.summary.metrics.get("flip_rate")
@@ -131,7 +131,7 @@ def _shift(case: Case) -> Ranked | None:
 
 
 def _performance(case: Case) -> Ranked | None:
-    """By the first standard metric that passes the noise floor, or else by the main loss."""
+    """By the first standard metric that is beyond the noise floor, or else by the main loss."""
     summary = case.summary
     known = [key for key in ("log_loss", "rmse", *STANDARD) if key in summary.differences]
     beyond = [key for key in known if case.beyond_noise(f"{key}_b")]

@@ -79,6 +79,10 @@ class Floor:
             groups = self._feature_limits(
                 [twin.groups for twin in twins], update.groups, summary.groups, _products(summed)
             )
+            terms = self.evidence.terms
+            for group, own in zip(terms.group_names, members.T, strict=True):
+                if own.sum() == 1:  # It cannot be within noise as a feature and not as a group.
+                    groups[group] = features[terms.features[own.argmax()]]
         ways = float(freedom(products.sum(axis=0)))
         metrics = self._metric_ranges(twins, update, summary, ways)
         return Noise(

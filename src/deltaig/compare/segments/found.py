@@ -95,7 +95,7 @@ class Segmenter:
         return sorted(found, key=lambda one: list(self._quantities).index(one.segment.kind))
 
     def along(self, name: str) -> str | None:
-        """The values of one column at which scores move most, if the other half bears that out."""
+        """The values of one column at which scores move more, if the other half bears that out."""
         if len(self.pair) < LEAST_ROWS:
             return None
         moved, every = self.pair.abs_delta_score, np.ones(len(self.pair), dtype=bool)

@@ -42,7 +42,7 @@ def segments(summary: Summary, kind: str | None = None, most: int = 6) -> Bars:
         "harm": ("Where B does worse", f"Mean change in loss ({loss})"),
         "score_change": (
             "Where scores move",
-            f"Mean score change ({units(summary.provenance.units)})",
+            f"Mean absolute score change ({units(summary.provenance.units)})",
         ),
     }[shown[0].kind]
     write = (lambda share: f"{share * 100:.4g}%") if kind == "flips" else None

@@ -157,7 +157,8 @@ def _figures(summary: Summary) -> list[Statement]:
                 detail=f"of {count(summary.counts.labelled, 'labelled row')}",
             )
         )
-    figures.append(Statement("Mean score change", number(metrics["score_change"]), detail=scale))
+    moved = number(metrics["score_change"])
+    figures.append(Statement("Mean absolute score change", moved, detail=scale))
     if summary.noise is not None:
         above = sum(bool(feature.above_noise) for feature in summary.features)
         among = f"of {len(summary.features):,}"

@@ -13,9 +13,10 @@ from deltaig.text import UNDEFINED, count, largest, number, percent, signed, spa
 _SHARES = ("flip_rate", "delta_topk", "codf_fix", "codf_reg", "baseline_sensitivity")
 _HEADLINE = ("delta_l1", "bac", "jsd", "rank_overlap", "score_slope", "dce_residual")
 _COUNTS = ("fixes", "regressions")
-_SHAPE_NOTE = (
-    "BAC, ΔTopK, ΔEntropy and COΔF give the shape of a change and not its size, "
-    "so leaving their range is no alarm."
+_QUIET_NOTE = (
+    "Leaving their range is no alarm for BAC, ΔTopK, ΔEntropy, COΔF and rank overlap, which give "
+    "the shape of a change and not its size, nor for DCE, fixes and regressions, which repeat "
+    "other figures."
 )
 
 # A sentence may name the fields that `_reading` fills in. Any other metric shows its `meaning`.
@@ -32,7 +33,7 @@ _SENTENCES = {
     "stability": "Δφ moves by {value} {units} per unit of input noise, at σ = 0.01.",
     "stability_05": "The same at σ = 0.05.",
     "baseline_sensitivity": "Under a second baseline, ΔL1 differs by {value}.",
-    "score_change": "A row's score moved by {value} {units}, on average.",
+    "score_change": "A row's score moved by {value} {units} up or down, on average.",
     "score_slope": "B's score moves by {value} for each unit of A's. 1 means no rescaling.",
     "score_correlation": "1 means that B's scores are A's, shifted or rescaled.",
     "flip_rate": "{value} of the rows get another decision.",
@@ -67,7 +68,7 @@ def suite(summary: Summary) -> Sheet:
                 Cell(_reading(summary, key), "quiet" if estimate.value is None else "plain"),
             ]
         )
-    return sheet(headings, lines, _SHAPE_NOTE if summary.noise is not None else "")
+    return sheet(headings, lines, _QUIET_NOTE if summary.noise is not None else "")
 
 
 def headline_metrics(summary: Summary) -> str:
