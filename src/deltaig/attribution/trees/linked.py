@@ -17,11 +17,11 @@ from deltaig.attribution.threads import map_blocks
 from deltaig.attribution.trees.crossings import (
     CROSSING,
     FIRST_CROSSING,
-    STRETCH,
     Ordering,
     Path,
     find_crossings,
     make_ordering,
+    make_stretches,
     sort_crossings,
 )
 from deltaig.attribution.trees.layout import Ends, Grove, Layout, answer, latest, signed_gap
@@ -100,12 +100,12 @@ def build(layout: Layout, baseline: Ends, setup: Setup) -> Callable[[Ends, Loss 
 
 
 def _make_work(grove: Grove, game: Game, scoring: Scoring) -> Work:
-    columns, room = len(grove.columns), len(grove.splits) + FIRST_CROSSING
+    columns, room = len(grove.columns), len(grove.leaves) + FIRST_CROSSING
     raw_outputs, outputs = game.raws.shape[1], game.scores.shape[1]
     answers = np.empty((2, len(grove.questions.kind)), np.int64)
     return Work(
         path=Path(answers[0], answers[1], np.empty((columns, 3))),
-        stretches=np.empty((2, room), STRETCH),
+        stretches=make_stretches(room),
         crossings=np.zeros(room, CROSSING),
         ordering=make_ordering(room),
         game=game,
@@ -161,8 +161,7 @@ def _add_credit(
 def _sweep(grove: Grove, end: int, weight: float, salt: int, work: Work) -> bool:
     """Go from the row to the baseline, crediting each jump of the linked score to its columns."""
     crossings, before, after = work.crossings, work.scores[0], work.scores[1]
-    sort_crossings(crossings, end, work.ordering)
-    keys = work.ordering.keys[: end - FIRST_CROSSING]
+    keys = work.ordering.keys[: sort_crossings(grove, crossings, end, work.ordering)]
     exact, first = True, 0
     while first < len(keys):
         column = crossings[keys[first] & _LOW_WORD].column

@@ -11,7 +11,7 @@ import numpy as np
 
 from deltaig.arrays import Floats, Index, Record
 from deltaig.attribution.compiling import inlined
-from deltaig.attribution.trees.crossings import Path, locate
+from deltaig.attribution.trees.crossings import Path, differ, locate
 from deltaig.attribution.trees.layout import Grove
 from deltaig.attribution.trees.scoring import Scoring, score
 
@@ -80,12 +80,9 @@ def list_terms(
                 moved = game.steps[step].moved
             node = far if moved else near
         if node < 0:
-            differs = False
-            for output in range(grove.leaves.shape[1]):
-                differs |= grove.leaves[~node, output] != grove.leaves[crossing.before, output]
             term = game.terms[terms]
             term.step, term.leaf, term.before = at, ~node, crossing.before
-            terms += differs
+            terms += differ(grove, ~node, crossing.before)
         at += 1
     return steps, terms
 
