@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestRegressor
 from support.random_trees import (
     CATEGORY,
     COLUMNS,
@@ -62,6 +63,20 @@ def test_a_row_is_explained_alone_as_in_a_batch_to_the_last_bit(smooth):
     rows[::7] = np.round(rows[::7])  # Rows with ties, beside rows without.
     explain = dig.Explainer(model, random_rows(rng, 70, smooth), baseline_weights=rng.random(70))
     assert_array_equal(explain(rows).values, [explain(row[None]).values[0] for row in rows])
+
+
+def test_rows_and_weights_keep_their_places_in_a_deep_forest():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(900, 6)), rng.dirichlet(np.ones(90))
+    forest = RandomForestRegressor(2, random_state=0).fit(X, X[:, 0] * X[:, 1] + X.sum(axis=1))
+    values = dig.Explainer(forest, X[:90], baseline_weights=weights, n_jobs=1)(X[-70:]).values
+    # Baselines and batches this short are taken in the order given.
+    expected = 0
+    for part in np.split(np.arange(90), 3):
+        explain = dig.Explainer(forest, X[part], baseline_weights=weights[part])
+        batches = [explain(rows).values for rows in np.split(X[-70:], 5)]
+        expected = expected + weights[part].sum() * np.concatenate(batches)
+    assert_allclose(values, expected, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(("width", "outputs"), [(1, 3), (3, 3), (2, 4)])

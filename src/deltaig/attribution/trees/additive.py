@@ -5,17 +5,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from deltaig.arrays import Floats
+from deltaig.arrays import Floats, Index
 from deltaig.attribution.lanes import NARROW, WIDE
 from deltaig.attribution.threads import map_blocks
 from deltaig.attribution.trees.additive_kernel import add_credit
-from deltaig.attribution.trees.frames import ROWS, Starts, make_starts, make_work
+from deltaig.attribution.trees.frames import ROWS, Starts, first_leaves, make_starts, make_work
 from deltaig.attribution.trees.layout import Ends, Grove, Layout
 from deltaig.attribution.trees.leaf_credit import tie_shares
 from deltaig.errors import UnsupportedModelError
 
 _SPLITS_PER_GROVE = 16_384
 _MOST_COLUMNS_ON_A_BRANCH = 2000
+# A batch of any rows visits nearly all of a tree up to this size.
+_MOST_SPLITS_VISITED = 256
 # Paths times trees for one thread between chances to hear Ctrl-C.
 _PATHS_PER_BLOCK = 5_000_000
 
@@ -30,8 +32,18 @@ def build(layout: Layout, baseline: Ends, weights: Floats, n_jobs: int) -> Calla
     groves = [layout.grove(first, last) for first, last in _grove_bounds(layout)]
     shares = tie_shares(layout.most_columns)
 
+    is_deep = layout.split_counts.max(initial=0) > _MOST_SPLITS_VISITED
+
+    def alike_together(ends: Ends) -> Index:
+        """An order in which rows that share a batch, or lanes, can skip more of a deep tree."""
+        if not is_deep or len(ends.features) <= ROWS:
+            return np.arange(len(ends.features))
+        return np.argsort(first_leaves(groves[0], ends.features), kind="stable")
+
+    order = alike_together(baseline)
+
     def prepare(first: int) -> list[tuple[Grove, Starts]]:
-        part = slice(first, first + WIDE)
+        part = order[first : first + WIDE]
         ends = baseline.take(part)
         return [(grove, make_starts(grove, ends, weights[part])) for grove in groves]
 
@@ -45,8 +57,11 @@ def build(layout: Layout, baseline: Ends, weights: Floats, n_jobs: int) -> Calla
 
         def add_block(block: slice) -> None:
             work = make_work(layout, groves, block.stop - block.start)
+            own = block.start + alike_together(rows.take(block))
+            ends, credit = rows.take(own), out[own]
             for grove, starts in prepared:
-                add_credit(grove, starts, rows.take(block), shares, work, out[block])
+                add_credit(grove, starts, ends, shares, work, credit)
+            out[own] = credit
 
         size = min(largest_block, max(-(-len(out) // n_jobs), NARROW))
         for first in range(0, len(weights) if groves else 0, WIDE):

@@ -138,6 +138,21 @@ def set_at(bound: int, role: int, plane: int, work: Work) -> int:
 
 
 @kernel
+def first_leaves(grove: Grove, features: Floats) -> Index:
+    """Each row's leaf in the first tree, counted from the left."""
+    answers = np.empty(len(grove.questions.kind), np.int64)
+    leaves = np.empty(len(features), np.intp)
+    for row in range(len(features)):
+        answer(grove.questions, features[row], answers)
+        node = 0
+        while node >= 0:
+            split = grove.splits[node]
+            node = split.children[int(answers[split.question] > split.cut)]
+        leaves[row] = ~node
+    return leaves
+
+
+@kernel
 def _left_masks(grove: Grove, features: Floats) -> Index:
     """For each split, the mask of the `WIDE` rows that go left."""
     answers = np.empty((len(grove.questions.kind), WIDE), np.int64)
