@@ -1,6 +1,6 @@
 """A whole audit against explaining both models with a peer.
 
-python benchmarks/audit.py [--rows 10000] [--threads 1] [--small] [--only XGBoost|LightGBM]
+python benchmarks/audit.py [--rows 10000] [--threads 1 2] [--small] [--only XGBoost|LightGBM]
 """
 
 import argparse
@@ -16,6 +16,7 @@ from woodelf import WoodelfExplainer
 from workloads import classes_of, continuous_table
 
 import deltaig as dig
+from deltaig.text import count
 
 TRAINING_ROWS = 10_000
 # SHAP takes minutes on all the rows, and its time is in proportion to them.
@@ -57,7 +58,8 @@ def against_peers(library, pair, own, X, rows, threads):
         for model in pair:
             WoodelfExplainer(model, background).shap_values(table, verbose=False)
 
-    work = f"Audit, {library}, {rows:,} rows"
+    job = f"Audit, {library}, {count(threads, 'thread')}"
+    work = f"{job}, {rows:,} rows"
     ours, theirs = race(audit, with_woodelf, threads)
     yield Result(work, "woodelf-explainer", ours, theirs, 2)
     with threadpool_limits(threads):
@@ -67,7 +69,7 @@ def against_peers(library, pair, own, X, rows, threads):
         note = f"peer timed on {len(sample):,} rows and scaled"
         yield Result(work, "shap interventional", ours, scaled, 10, note)
         times = seconds(lambda: audit(X)), seconds(lambda: with_woodelf(X))
-    yield Result(f"Audit, {library}, {len(X):,} rows", "woodelf-explainer", *times)
+    yield Result(f"{job}, {len(X):,} rows", "woodelf-explainer", *times)
 
 
 def seconds(work):
@@ -76,21 +78,22 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def results(rows=10_000, threads=1, small=False, only=None):
+def results(rows, threads, small, only):
     share, training = (0.05, 2000) if small else (1.0, TRAINING_ROWS)
     values, signal = continuous_table(training + 10 * rows)
     X, y = pd.DataFrame(values).add_prefix("c"), classes_of(signal, 2)
     fit, rest = slice(training), slice(training, None)
-    for library, make, own in boosters(threads, share):
-        if only in (None, library):
-            pair = [make(seed).fit(X[fit], y[fit]) for seed in (0, 1)]
-            yield from against_peers(library, pair, own, X[rest], rows, threads)
+    for allowed in threads:
+        for library, make, own in boosters(allowed, share):
+            if only in (None, library):
+                pair = [make(seed).fit(X[fit], y[fit]) for seed in (0, 1)]
+                yield from against_peers(library, pair, own, X[rest], rows, allowed)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000)
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--threads", type=int, nargs="+", default=[2, 1], help="for both sides")
     parser.add_argument("--small", action="store_true", help="small models, to try the script")
     parser.add_argument("--only", choices=["XGBoost", "LightGBM"])
     print_table(results(**vars(parser.parse_args())))
