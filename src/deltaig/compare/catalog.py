@@ -8,6 +8,7 @@ import numpy as np
 from deltaig import metrics
 from deltaig.arrays import Floats
 from deltaig.compare.pair import Pair
+from deltaig.compare.tallies.moments import NOT_NEGATIVE, UNBOUNDED
 
 
 class Mean(NamedTuple):
@@ -33,10 +34,10 @@ class Metric(NamedTuple):
     kind: Literal["attribution", "score", "decision", "performance"] = "attribution"
     better: Literal["higher", "lower"] | None = None
     mean: Mean | None = None
-    domain: tuple[float, float] = (0.0, np.inf)
+    domain: tuple[float, float] = NOT_NEGATIVE
 
 
-_SHARE, _CORRELATION, _ANY = (0.0, 1.0), (-1.0, 1.0), (-np.inf, np.inf)
+_SHARE, _CORRELATION = (0.0, 1.0), (-1.0, 1.0)
 NO_CHANGE = "No attribution changed."
 NO_LABELS = "There are no labels. Pass y (--target)."
 
@@ -93,7 +94,9 @@ METRICS = {
         "Score change that the features do not account for",
         mean=Mean(_dce),
     ),
-    "baseline_shift": Metric("Baseline shift", "B's base value minus A's", "score", domain=_ANY),
+    "baseline_shift": Metric(
+        "Baseline shift", "B's base value minus A's", "score", domain=UNBOUNDED
+    ),
     "dce_residual": Metric(
         "DCE residual",
         "DCE once the baseline shift is taken out",
@@ -161,7 +164,7 @@ METRICS = {
         mean=Mean(lambda pair: pair.abs_delta_score),
     ),
     "score_slope": Metric(
-        "Score slope", "Slope of B's score on A's; 1 is no rescaling", "score", domain=_ANY
+        "Score slope", "Slope of B's score on A's; 1 is no rescaling", "score", domain=UNBOUNDED
     ),
     "score_correlation": Metric(
         "Score correlation", "Correlation of B's score with A's", "score", domain=_CORRELATION

@@ -13,9 +13,8 @@ import numpy as np
 from deltaig.arrays import Floats, Index
 from deltaig.compare.catalog import NO_LABELS, STANDARD
 from deltaig.compare.pair import Pair
-from deltaig.compare.records import Estimate, Interval
+from deltaig.compare.records import Estimate
 from deltaig.compare.tallies.moments import (
-    NOT_NEGATIVE,
     Moments,
     proportion,
     standard_error,
@@ -31,7 +30,6 @@ from deltaig.compare.tallies.ranking import (
 from deltaig.compare.tallies.tally import LabelTally
 
 _FOR_REGRESSION = ("rmse", "mae", "r2")
-_UNIT = (0.0, 1.0)
 
 
 class Compared(NamedTuple):
@@ -67,9 +65,13 @@ def _classes(tally: LabelTally, sample: Pair, ranks: RankReader, rows: int) -> d
     decided = [(confusion[n], labels, np.asarray(sides[n].decisions)[known]) for n in (0, 1)]
     found = {
         "accuracy": Compared(accuracies[0], accuracies[1], gain.estimate((-1.0, 1.0))),
-        "macro_f1": _paired([_macro_f1(*one) for one in decided], total),
-        "macro_precision": _paired([_macro_precision(*one) for one in decided], total),
-        "log_loss": _means(tally.log_losses, "The model gives margins, not probabilities."),
+        "macro_f1": _paired("macro_f1", [_macro_f1(*one) for one in decided], total),
+        "macro_precision": _paired(
+            "macro_precision", [_macro_precision(*one) for one in decided], total
+        ),
+        "log_loss": _means(
+            "log_loss", tally.log_losses, "The model gives margins, not probabilities."
+        ),
         "auc": _undefined("All the labels are of one class."),
     }
     if scored_classes(counts):
@@ -77,7 +79,7 @@ def _classes(tally: LabelTally, sample: Pair, ranks: RankReader, rows: int) -> d
             (auc(ranks, n, counts, values, rows), auc_influence(values[known], labels, counts))
             for n, values in enumerate(map(rank_values, sides))
         ]
-        found["auc"] = _paired(areas, total)
+        found["auc"] = _paired("auc", areas, total)
     return found
 
 
@@ -112,13 +114,14 @@ def _regression(tally: LabelTally, sample: Pair) -> dict[str, Compared]:
             spread = np.square(targets - tally.targets.mean) / variance
             r2.append((1 - (mse / variance).mean(), ((mse * spread - squares) / variance).mean(1)))
     return {
-        "rmse": _paired(rmse, total, NOT_NEGATIVE),
-        "mae": _means(tally.errors),
-        "r2": _paired(r2, total, (-np.inf, 1.0)) if r2 else _undefined("The target is constant."),
+        "rmse": _paired("rmse", rmse, total),
+        "mae": _means("mae", tally.errors),
+        "r2": _paired("r2", r2, total) if r2 else _undefined("The target is constant."),
     }
 
 
-def _paired(both: list[tuple[float, Floats]], rows: int, bounds: Interval = _UNIT) -> Compared:
+def _paired(key: str, both: list[tuple[float, Floats]], rows: int) -> Compared:
+    bounds = STANDARD[key].domain
     (a, moves_a), (b, moves_b) = both
     return Compared(
         with_error(a, standard_error(moves_a, rows), rows, bounds),
@@ -127,8 +130,8 @@ def _paired(both: list[tuple[float, Floats]], rows: int, bounds: Interval = _UNI
     )
 
 
-def _means(three: Moments, reason: str | None = None) -> Compared:
-    a, b = (three[n].estimate(NOT_NEGATIVE, reason) for n in (0, 1))
+def _means(key: str, three: Moments, reason: str | None = None) -> Compared:
+    a, b = (three[n].estimate(STANDARD[key].domain, reason) for n in (0, 1))
     return Compared(a, b, three[2].estimate(reason=reason))
 
 
