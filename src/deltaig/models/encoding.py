@@ -39,6 +39,10 @@ class Encoding:
     pull_back: Callable[[Index, Floats, Table], Floats] = _same_cuts
     rounds: bool = False
 
+    def for_kernels(self, table: Table) -> Floats:
+        """`apply` as a writable C array, so that one compiled version of each kernel serves."""
+        return np.require(self.apply(table), np.float64, ["C", "W"])
+
     @classmethod
     def identity(cls, count: int) -> "Encoding":
         return cls(np.arange(count), np.zeros(count, dtype=bool))

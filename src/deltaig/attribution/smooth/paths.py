@@ -103,14 +103,14 @@ class Tiling:
     def __init__(self, setup: Setup, form: Any) -> None:
         self._setup, self._form = setup, form
         self._encoding = setup.model.translation.encoding
-        self._starts = self._features(setup.baseline)
+        self._starts = self._encoding.for_kernels(setup.baseline)
         self._chunks: dict[int, list[tuple[Points, Floats]]] = {}
         # Code that is not ours may not bear being called from several threads.
         self._is_foreign = isinstance(form, Differentiable | Opaque)
 
     def run(self, method: Method, rows: Table, loss: Loss | None) -> Credit:
         chunks, head = self._baseline_chunks(method.paths), Head(self._form.link, loss)
-        ends = self._features(rows)
+        ends = self._encoding.for_kernels(rows)
 
         def work(block: slice) -> Credit:
             points, own = Points(self._form, ends[block]), head.take(block)
@@ -125,10 +125,6 @@ class Tiling:
                 return _join(map_blocks(work, len(rows), block, 1))
         with _BLAS.pinned():
             return _join(map_blocks(work, len(rows), block, self._setup.n_jobs))
-
-    def _features(self, table: Table) -> Floats:
-        """Always a writable C array, so that one compiled version of each kernel serves."""
-        return np.require(self._encoding.apply(table), np.float64, ["C", "W"])
 
     def _baseline_chunks(self, most: int) -> list[tuple[Points, Floats]]:
         if most not in self._chunks:

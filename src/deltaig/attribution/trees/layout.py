@@ -79,9 +79,7 @@ class Ends(NamedTuple):
 def read_ends(table: Table, encoding: Encoding, switches: Mask) -> Ends:
     fixed = switches | table.categories | encoding.gaps(table) | np.isinf(table.values)
     places = np.where(fixed, np.nan, table.values)
-    # Always a writable C array, so that one compiled version of each kernel serves.
-    features = np.require(encoding.apply(table), np.float64, ["C", "W"])
-    return Ends(features, np.ascontiguousarray(places))
+    return Ends(encoding.for_kernels(table), np.ascontiguousarray(places))
 
 
 class Layout:

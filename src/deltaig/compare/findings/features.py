@@ -171,7 +171,8 @@ def _reliance(case: Case, line: Feature, largest: float) -> Ranked:
         text = f"Reliance moved away from {name}: {sizes}"
     else:
         text = f"B relies on {name} about as much as A, but differently"
-    limit = None if case.noise is None else case.noise.features[name]
+    numbers = _numbers(case, line)
+    limit = numbers["noise_limit"]
     text += f". It accounts for {percent(line.share or 0.0)} of the change in attributions, "
     text += f"{case.scored(line.mean_abs_delta)} a row"
     text += "." if limit is None else f", against a noise limit of {number(limit)}."
@@ -182,7 +183,7 @@ def _reliance(case: Case, line: Feature, largest: float) -> Ranked:
         code="reliance_moved",
         severity=severity(_is_beyond_noise(case, line)),
         text=text + advice,
-        numbers=_numbers(case, line),
+        numbers=numbers,
         feature=name,
         segment=where,
     )
