@@ -1,17 +1,12 @@
 """Every Python example in the README and the docs runs, and every link between pages holds."""
 
 import re
-from pathlib import Path
 
 import pytest
+from support.documented import ROOT, blocks
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS = {"frameworks.md": pytest.mark.frameworks}
-
-
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
 @pytest.mark.parametrize(
@@ -19,13 +14,13 @@ def examples(page):
     [
         pytest.param(page, id=page.name, marks=NEEDS.get(page.name, ()))
         for page in PAGES
-        if examples(page)
+        if blocks(page, "python")
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for example in examples(page):
+    for example in blocks(page, "python"):
         exec(compile(example, page.name, "exec"), namespace)
 
 

@@ -5,7 +5,11 @@ import signal
 
 import pandas as pd
 import pytest
+from sklearn.datasets import load_breast_cancer
 from support.audits import FrameSource, assert_same_audit, update
+from support.command_line import assert_same_metrics, deltaig
+from support.documented import blocks, commands
+from xgboost import XGBClassifier
 
 import deltaig as dig
 
@@ -89,3 +93,23 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cluster, case):
         result = dig.audit(a, b, partitioned(frame, 12), "y", progress=kill_once, **OPTIONS)
     assert killed_at[0] < len(frame) / 2
     assert_same(result, expected)
+
+
+def test_the_documented_examples(cluster, tmp_path, monkeypatch):
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    a, b = (XGBClassifier(n_estimators=trees, n_jobs=1).fit(X, y) for trees in (3, 9))
+    expected = dig.audit(a, b, X, y).metrics
+    monkeypatch.chdir(tmp_path)
+    a.save_model("a.json")
+    b.save_model("b.json")
+    partitioned(X.assign(label=y), 2).to_parquet("data", write_index=False)
+    documented, own = "tcp://127.0.0.1:8786", cluster.scheduler_address
+
+    (arguments,) = commands("docs/scale.md")
+    assert deltaig(*(word.replace(documented, own) for word in arguments)).status == 0
+    assert_same_metrics(dig.load("audit").metrics, expected)
+
+    (example,) = blocks("docs/scale.md", "py")
+    namespace = {"dig": dig, "a": a, "b": b}
+    exec(example.replace(documented, own), namespace)
+    assert_same_metrics(namespace["result"].metrics, expected)
